@@ -13,7 +13,7 @@ pub struct LeaseId {
 }
 
 /// What one acquire asks for.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Claim {
     /// The same for all repeats under one idempotency key; without one, `request`.
     pub op: Id,
@@ -37,7 +37,7 @@ pub struct Claim {
 }
 
 /// Who renews or releases. At least one of `owner` and `token` is set.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Caller {
     /// The API key's name.
     pub key: SmolStr,

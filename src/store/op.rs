@@ -1,6 +1,6 @@
 //! The operations that every store performs, and their replies.
 //!
-//! These go to and from the Redis script as MessagePack: structs as arrays, in field order.
+//! Replies come from the Redis script as MessagePack: structs as arrays, in field order.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::lease::{
 };
 
 /// Each is atomic, and changes nothing more when it is run again.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Op {
     /// If the lock is busy and `queue` is set, takes or keeps a place in its queue; otherwise
     /// gives that place up. A `ticket` from an earlier try gets a lapsed place back.
@@ -211,7 +211,7 @@ pub struct Ended {
 }
 
 /// The outcome of a batch.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Applied {
     /// The store's clock, in microseconds.
     pub now_us: u64,
@@ -227,7 +227,7 @@ impl Applied {
 }
 
 /// The settings of the calling node that a store applies.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Rules {
     pub node: Id,
     pub watchdog_ms: Millis,

@@ -92,7 +92,11 @@ impl Generator {
                     reason: "why".into(),
                 }
             }
-            80..84 => Op::Inspect {
+            80..82 => Op::Check {
+                name: any,
+                waiters: self.rng.usize(..4),
+            },
+            82..84 => Op::Inspect {
                 name: any,
                 waiters: self.rng.usize(..4),
             },

@@ -95,8 +95,12 @@ impl Run {
     }
 }
 
-/// Makes the wakes a set, and numbers events from the oldest that is kept.
+/// Makes the wakes a set, groups the ends by lock, and numbers events from the oldest that is kept.
 fn comparable(mut applied: Applied) -> Applied {
+    applied
+        .news
+        .ended
+        .sort_by_key(|ended| ended.id.name.clone());
     applied.news.wakes.sort();
     applied.news.wakes.dedup();
     for reply in &mut applied.replies {

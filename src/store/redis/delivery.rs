@@ -11,7 +11,8 @@ use super::{
     RedisStore,
     link::Connection,
     replicas::{Unconfirmed, needs_confirming},
-    script::{self, Answer, Attempt},
+    reply::{self, Answer},
+    script::Attempt,
 };
 use crate::{
     lease::Millis,
@@ -163,7 +164,7 @@ impl RedisStore {
             Ok(Ok(Value::ServerError(error))) => {
                 return Err(turned_away(&error.into(), connection, attempt));
             }
-            Ok(Ok(reply)) => return accept(&reply, ops.len(), connection),
+            Ok(Ok(reply)) => return accept(&reply, ops, connection),
             Ok(Err(error)) => format!("the connection to Redis failed ({error})"),
             Err(waited) => format!(
                 "Redis did not answer in {}",
@@ -179,8 +180,8 @@ impl RedisStore {
     }
 }
 
-fn accept(reply: &Value, ops: usize, connection: &Connection) -> Result<Applied, Setback> {
-    match script::answer(reply, ops).map_err(|why| Setback::Final(StoreError::Unknown(why)))? {
+fn accept(reply: &Value, ops: &[Op], connection: &Connection) -> Result<Applied, Setback> {
+    match reply::answer(reply, ops).map_err(|why| Setback::Final(StoreError::Unknown(why)))? {
         Answer::Applied(applied) => {
             connection.set_server_time(applied.now_us);
             Ok(applied)

@@ -8,6 +8,7 @@ mod listener;
 mod lookup;
 mod options;
 mod replicas;
+mod reply;
 mod routes;
 mod script;
 #[cfg(test)]

@@ -1,21 +1,25 @@
 //! The one script, and how a batch becomes a call of it.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
-use redis::{Cmd, Value};
+use redis::Cmd;
 
 use super::{
     RedisOptions,
     keys::{Keys, redisson_counter},
 };
 use crate::{
-    lease::Millis,
-    store::{Applied, Op, Rules, url::Topology},
+    lease::{Millis, Name},
+    store::{Op, Rules, url::Topology},
 };
 
 const BODY: &str = concat!(
     include_str!("scripts/begin.lua"),
     include_str!("scripts/lease.lua"),
+    include_str!("scripts/key.lua"),
+    include_str!("scripts/writes.lua"),
+    include_str!("scripts/shortcuts.lua"),
+    include_str!("scripts/replies.lua"),
     include_str!("scripts/redisson.lua"),
     include_str!("scripts/lock.lua"),
     include_str!("scripts/queue.lua"),
@@ -29,6 +33,13 @@ const BODY: &str = concat!(
 static STRICT: LazyLock<Source> = LazyLock::new(|| Source::new("#!lua\n"));
 /// For batches that grant nothing, so that renewals and releases work in a full Redis.
 static LENIENT: LazyLock<Source> = LazyLock::new(|| Source::new("#!lua flags=allow-oom\n"));
+
+/// Appends values as MessagePack, one after the other.
+macro_rules! row {
+    ($out:expr; $($value:expr),+) => {{
+        $(rmp_serde::encode::write($out, &$value).expect("plain data always encodes into a Vec");)+
+    }};
+}
 
 struct Source {
     text: String,
@@ -58,18 +69,12 @@ pub struct Attempt {
     pub with_source: bool,
 }
 
-pub enum Answer {
-    Applied(Applied),
-    /// It arrived after `not_after`; this is Redis's time in microseconds.
-    TooLate(u64),
-}
-
 #[derive(Debug)]
 pub struct Script {
     pub keys: Keys,
     with_redisson: bool,
-    /// The arguments that are the same for every call.
-    constants: [Vec<u8>; 2],
+    /// The argument that is the same for every call.
+    constants: Vec<u8>,
 }
 
 impl Script {
@@ -85,10 +90,10 @@ impl Script {
         // Redisson's keys for a name lie in other slots than ours.
         let with_redisson = !is_cluster;
         let create_counter = options.settings.token_counter;
-        let constants = [
-            pack(&rules),
-            pack(&(&keys.scope, &keys.channel, with_redisson, create_counter)),
-        ];
+        let mut constants = Vec::new();
+        row!(&mut constants; rules.node, rules.watchdog_ms, rules.max_count, rules.max_holders,
+            rules.max_waiters, rules.max_memos, rules.history_size,
+            keys.scope, keys.channel, with_redisson, create_counter);
         Self {
             keys,
             with_redisson,
@@ -110,7 +115,7 @@ impl Script {
         let counters = if self.with_redisson { acquires } else { 0 };
         let key_count = bookkeeping.len() + ops.iter().filter_map(Op::name).count() + counters;
 
-        let mut command = Cmd::with_capacity(key_count + 9, 512 + 256 * ops.len());
+        let mut command = Cmd::with_capacity(key_count + 5 + 2 * ops.len(), 512 + 256 * ops.len());
         if attempt.with_source {
             command.arg("EVAL").arg(&source.text);
         } else {
@@ -125,31 +130,77 @@ impl Script {
                 command.arg(redisson_counter(&key));
             }
         }
-        command
-            .arg(&self.constants[0])
-            .arg(&self.constants[1])
-            .arg(pack(&ops));
-        command
-            .arg(attempt.not_after)
-            .arg(attempt.first_sent)
-            .arg(attempt.out_of_memory);
+        let mut row = Vec::with_capacity(256);
+        row!(&mut row; attempt.not_after, attempt.first_sent, attempt.out_of_memory);
+        command.arg(&self.constants).arg(&row);
+        let mut uses: HashMap<Option<&Name>, usize> = HashMap::with_capacity(ops.len());
+        for op in ops {
+            *uses.entry(op.name()).or_default() += 1;
+            command.arg(op.name().map_or("", Name::as_str));
+        }
+        for op in ops {
+            row.clear();
+            write_op(&mut row, op, uses[&op.name()] == 1);
+            command.arg(&row);
+        }
         command
     }
 }
 
-/// Reads the script's reply to a batch of `ops` operations.
-pub fn answer(reply: &Value, ops: usize) -> Result<Answer, String> {
-    match reply {
-        Value::Int(now_us) => Ok(Answer::TooLate(now_us.unsigned_abs())),
-        Value::BulkString(bytes) => match rmp_serde::from_slice::<Applied>(bytes) {
-            Ok(applied) if applied.replies.len() == ops => Ok(Answer::Applied(applied)),
-            Ok(_) => Err("Redis answered another batch".into()),
-            Err(error) => Err(format!("Redis's reply is unreadable ({error})")),
-        },
-        _ => Err("Redis's reply is not the script's".into()),
+/// Its kind, whether it is `alone` on its lock, and the parameters of its function in the script.
+fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
+    match op {
+        Op::Acquire {
+            claim: c,
+            queue,
+            ticket,
+            ..
+        } => {
+            row!(out; "Acquire", alone, queue, ticket, c.op, c.fingerprint, c.min_hold_ms,
+                c.grace_given, c.reentrant, c.request, c.owner, c.key, c.client, c.note, c.shared,
+                c.max_holders, c.fixed_ms, c.grace_ms, c.max_hold_ms, c.streamed);
+        }
+        Op::Withdraw { op, request, .. } => row!(out; "Withdraw", alone, op, request),
+        Op::Refresh { ops, .. } => row!(out; "Refresh", alone, ops),
+        Op::Renew {
+            caller: c,
+            fixed_ms,
+            note,
+            streamed,
+            ..
+        } => {
+            row!(out; "Renew", alone, fixed_ms, note, streamed, c.key, c.admin, c.owner, c.token);
+        }
+        Op::Release {
+            op,
+            fingerprint,
+            caller: c,
+            ..
+        } => {
+            row!(out; "Release", alone, op, fingerprint, c.key, c.admin, c.owner, c.token);
+        }
+        Op::Break {
+            op,
+            fingerprint,
+            token,
+            by,
+            reason,
+            ..
+        } => row!(out; "Break", alone, op, fingerprint, token, by, reason),
+        Op::Inspect { waiters, .. } => row!(out; "Inspect", alone, waiters),
+        Op::Check { waiters, .. } => row!(out; "Check", alone, waiters),
+        Op::Tick { token, alive, .. } => row!(out; "Tick", alone, token, alive),
+        Op::Adopt { .. } => row!(out; "Adopt", alone),
+        Op::Sweep { limit } => row!(out; "Sweep", alone, limit),
+        Op::Names {
+            prefix,
+            after,
+            limit,
+        } => row!(out; "Names", alone, prefix, after, limit),
+        Op::Events {
+            from,
+            count,
+            filter,
+        } => row!(out; "Events", alone, from, count, filter),
     }
-}
-
-fn pack(value: &impl serde::Serialize) -> Vec<u8> {
-    rmp_serde::to_vec(value).expect("plain data always encodes into a Vec")
 }

@@ -5,7 +5,8 @@ use redis::Connection;
 use super::{
     RedisStore,
     delivery::NEVER,
-    script::{self, Answer, Attempt},
+    reply::{self, Answer},
+    script::Attempt,
 };
 use crate::{
     lease::Millis,
@@ -28,7 +29,7 @@ impl RedisStore {
             ..Attempt::default()
         };
         let reply = self.shared.script.command(0, ops, attempt).query(redis);
-        match script::answer(&reply.unwrap(), ops.len()).unwrap() {
+        match reply::answer(&reply.unwrap(), ops).unwrap() {
             Answer::Applied(applied) => Some(applied),
             Answer::TooLate(_) => None,
         }

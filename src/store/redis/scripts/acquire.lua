@@ -1,5 +1,29 @@
 -- Getting a lock: grants, re-entry, the queue, and taking a request back.
 
+-- Returns the terms that it found.
+local function reenter_lease(lease, claim)
+  local prior = { lease[FIXED_MS], lease[GRACE_MS], lease[MAX_HOLD_MS], lease[REENTERED_BY] }
+  append(lease[REENTRIES], now)
+  lease[FOLLOWED], lease[REENTERED_BY] = lease[FOLLOWED] or claim.streamed, claim.op
+  if lease[FIXED_MS] == 0 then
+    if claim.grace_given then
+      lease[GRACE_MS] = max(lease[GRACE_MS], claim.grace_ms)
+    end
+  elseif claim.fixed_ms > 0 then
+    lease[EXPIRES_AT] = max(lease[EXPIRES_AT], now + claim.fixed_ms)
+  else
+    lease[FIXED_MS], lease[GRACE_MS], lease[MAX_HOLD_MS] = 0, claim.grace_ms, claim.max_hold_ms
+  end
+  extend(lease)
+  return prior
+end
+
+local function restore_lease(lease, op, prior)
+  if lease[REENTERED_BY] == op then
+    lease[FIXED_MS], lease[GRACE_MS], lease[MAX_HOLD_MS], lease[REENTERED_BY] = unpack(prior)
+  end
+end
+
 local function earlier_grant(lock, claim)
   local outcome, refusal
   if claim.fingerprint ~= '' or first_sent > 0 or #lock.leases > 0 then
@@ -45,9 +69,10 @@ local function grant(lock, claim, counter)
   if not token then
     return refuse('NotALock')
   end
-  local lease = new_lease(claim, token)
+  local lease = new_lease(token, claim.request, claim.owner, claim.key, claim.client, claim.note, claim.shared,
+    claim.max_holders, claim.fixed_ms, claim.grace_ms, claim.max_hold_ms, claim.streamed)
   append(lock.leases, lease)
-  record_event(lock, 'acquired', lease, now)
+  record_event(lock.name, 'acquired', lease, now)
   return granted(lock, lease, claim, { 0, 0, 0, '' })
 end
 
@@ -100,8 +125,15 @@ local function try_acquire(lock, claim, place, queue, ticket, counter)
   return queue and enqueue(lock, claim, place, ticket)
 end
 
-function on_lock.Acquire(lock, claim_fields, queue, ticket)
-  local claim, counter = claim_from(claim_fields), nil
+function on_lock.Acquire(lock, queue, ticket, op, fingerprint, min_hold_ms, grace_given, reentrant,
+    request, owner, key, client, note, shared, limit, fixed_ms, grace_ms, max_hold_ms, streamed)
+  local claim = {
+    op = op, fingerprint = fingerprint, min_hold_ms = min_hold_ms, grace_given = grace_given,
+    reentrant = reentrant, request = request, owner = owner, key = key, client = client, note = note,
+    shared = shared, max_holders = limit, fixed_ms = fixed_ms, grace_ms = grace_ms,
+    max_hold_ms = max_hold_ms, streamed = streamed,
+  }
+  local counter
   if with_redisson then
     keys_taken = keys_taken + 1
     counter = KEYS[keys_taken]

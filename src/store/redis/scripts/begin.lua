@@ -13,13 +13,13 @@ local META, LOCKS, NAMES, DUE, EVENTS, QUEUE, PLACES, PLACE_DEADLINES, MEMOS, ME
 -- The keys after these belong to the operations, in order.
 local keys_taken = 11
 
-local node, W, max_count, max_holders, max_waiters, max_memos, history_size =
-  unpack(unpack_value(ARGV[1]))
-local scope, channel, with_redisson, create_counter = unpack(unpack_value(ARGV[2]))
-local ops = unpack_value(ARGV[3])
--- When the batch was first sent, if this is a repeat whose first outcome is unknown; else 0.
-local not_after, first_sent = tonumber(ARGV[4]), tonumber(ARGV[5])
-local out_of_memory = ARGV[6] == '1'
+local node, W, max_count, max_holders, max_waiters, max_memos, history_size, scope, channel,
+  with_redisson, create_counter = unpack_value(ARGV[1])
+-- `first_sent` is 0 unless this is a repeat whose first outcome is unknown.
+local not_after, first_sent, out_of_memory = unpack_value(ARGV[2])
+-- Then come the operations' locks, and then the operations. Each is a row of values, not an array,
+-- since tables take most of a script's time.
+local op_count = (#ARGV - 2) / 2
 
 local time = call('TIME')
 local now_us = time[1] * 1000000 + time[2]
@@ -50,45 +50,22 @@ end
 local formatted = {}
 
 local function digits(number)
-  local text = formatted[number] or string.format('%d', number)
-  formatted[number] = text
-  return text
-end
-
--- Redis unpacks an integer of 2^63 or more as a negative one. Callers mean "all" by those.
-local function unsigned(number)
-  return number < 0 and 2 ^ 53 or number
+  if not formatted[number] then
+    formatted[number] = string.format('%d', number)
+  end
+  return formatted[number]
 end
 
 local function append(list, value)
   list[#list + 1] = value
 end
 
-local function refuse(refusal)
-  return { Refused = refusal }
+-- As they were before the batch, one for each operation.
+local records = op_count > 0 and call('HMGET', LOCKS, unpack(ARGV, 3, 2 + op_count))
+
+-- Saves the uncontended path every other look at the queue.
+local anyone_waits = call('EXISTS', QUEUE) == 1
+
+local function queue_length(name)
+  return anyone_waits and call('ZLEXCOUNT', QUEUE, '[' .. name .. '\0', '(' .. name .. '\1') or 0
 end
-
-local function over_limit(setting)
-  return refuse({ Limit = setting })
-end
-
--- Runs a command on a long list of arguments, a few at a time, as Lua's stack is small.
-local function call_with(command, key, arguments)
-  for from = 1, #arguments, 2000 do
-    call(command, key, unpack(arguments, from, min(from + 1999, #arguments)))
-  end
-end
-
--- For this node in the reply, and for the others on the channel.
-local news, abroad = { {}, {}, {} }, { {}, {}, {} }
-local ENDED, WAKES, CHANGED = 1, 2, 3
-
-local function tell(kind, item, others_too)
-  append(news[kind], item)
-  if others_too then
-    append(abroad[kind], item)
-  end
-end
-
--- The operations, by their names in op.rs. Those on one lock get it as their first argument.
-local on_lock, on_partition = {}, {}

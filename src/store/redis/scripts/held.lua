@@ -18,8 +18,7 @@ local function remember(op, fingerprint, outcome)
 end
 
 -- An owner alone means the caller's own lease: under another key it is another holder.
-local function lease_of(lock, caller)
-  local key, admin, owner, token = unpack(caller)
+local function lease_of(lock, key, admin, owner, token)
   local lease, index
   if token == 0 then
     lease, index = find_holder(lock, key, owner)
@@ -38,7 +37,7 @@ end
 local function amend(lock, lease, note)
   if note and note ~= lease[NOTE] then
     lease[NOTE] = note
-    record_event(lock, 'updated', lease, now)
+    record_event(lock.name, 'updated', lease, now)
   end
   lock.changed = true
 end
@@ -50,8 +49,8 @@ local function tell_streams(lock, lease)
   end
 end
 
-function on_lock.Renew(lock, caller, fixed_ms, note, streamed)
-  local lease, refusal = lease_of(lock, caller)
+function on_lock.Renew(lock, fixed_ms, note, streamed, ...)
+  local lease, refusal = lease_of(lock, ...)
   if not lease then
     return refusal
   elseif fixed_ms > 0 and lease[FIXED_MS] == 0 then
@@ -91,8 +90,8 @@ local function earlier_release(op)
   })
 end
 
-function on_lock.Release(lock, op, fingerprint, caller)
-  local lease, index = lease_of(lock, caller)
+function on_lock.Release(lock, op, fingerprint, ...)
+  local lease, index = lease_of(lock, ...)
   if fingerprint ~= '' or first_sent > 0 then
     local outcome, refusal = recall(op, fingerprint)
     -- A lease from before the first send that is still here was not ended by it.
@@ -139,7 +138,7 @@ function on_lock.Break(lock, op, fingerprint, token, by, reason)
     end
   end
   for _, holder in ipairs(foreign) do
-    record_event(lock, { ended = 'broken' }, { [OWNER] = holder[1], [TOKEN] = 0, [NOTE] = '' }, now, by, reason)
+    record_event(lock.name, { ended = 'broken' }, { [OWNER] = holder[1], [TOKEN] = 0, [NOTE] = '' }, now, by, reason)
   end
   if lock.foreign then
     delete_key(lock.key)
@@ -158,15 +157,7 @@ end
 on_lock.Check = on_lock.Inspect
 
 local function tick(lock, lease, alive)
-  local expired_at = lease[EXPIRES_AT]
-  if alive and lease[FIXED_MS] == 0 then
-    lease[SEEN_AT] = max(lease[SEEN_AT], now)
-  end
-  extend(lease)
-  -- A stream at another node must not hide that the lease's own node is gone.
-  if lease[NODE] == node then
-    lease[OVERDUE_AT] = now + floor(W / 2)
-  end
+  local expired_at = tick_lease(lease, alive)
   lock.changed = true
   return { copy_lease(lease), expired_at }
 end

@@ -1,7 +1,7 @@
 -- Opening a lock, ending its leases, and writing back all that a batch has changed.
 
 local opened, by_name = {}, {}
-local new_events, new_tombstones = {}, {}
+local new_tombstones = {}
 -- Packed, or false to delete. Redis does not roll back, so a memo that was written at once would
 -- outlive a failed script, and tell a repeat of a change that was never saved.
 local new_memos, memos_added = {}, 0
@@ -22,15 +22,29 @@ local function memo_count()
   return call('HLEN', MEMOS) + memos_added
 end
 
-local function record_event(lock, kind, lease, at, by, reason, op)
-  append(new_events,
-    pack_value({ lock.name, kind, lease[OWNER], lease[TOKEN], at, lease[NOTE], by or '', reason or '', op or '' }))
+local NO_REENTRIES = {}
+
+-- For a reply, since a later operation of the batch may change the lease.
+local function copy_lease(lease)
+  local copy, reentries = { unpack(lease) }, lease[REENTRIES]
+  copy[REENTRIES] = reentries[1] and {} or NO_REENTRIES
+  for i = 1, #reentries do
+    copy[REENTRIES][i] = reentries[i]
+  end
+  return copy
+end
+
+local function cause_of_expiry(lease)
+  if lease[FIXED_MS] > 0 or lease[EXPIRES_AT] >= max_hold_at(lease) then
+    return 'expired'
+  end
+  return lease[EXPIRES_AT] < ends_at(lease) and 'not_renewed' or 'abandoned'
 end
 
 local function end_lease(lock, index, cause, by, reason, op)
   local lease = table.remove(lock.leases, index)
   local at = min(now, lease[EXPIRES_AT])
-  record_event(lock, { ended = cause }, lease, at, by, reason, op)
+  record_event(lock.name, { ended = cause }, lease, at, by, reason, op)
   local watched_elsewhere = lease[FOLLOWED] or lease[NODE] ~= node
   -- A node needs no tombstone for what it released itself.
   if cause ~= 'released' or watched_elsewhere then
@@ -61,15 +75,6 @@ local function settle(lock)
       index = index + 1
     end
   end
-end
-
--- Reads the records of a batch's locks in one call.
-local function read_records(names)
-  local records = {}
-  for i, record in ipairs(#names > 0 and call('HMGET', LOCKS, unpack(names)) or {}) do
-    records[names[i]] = record
-  end
-  return records
 end
 
 local function open_lock(name, key, record)
@@ -128,10 +133,10 @@ end
 
 -- Makes the lock's own key last as long as anything holds it. Returns when it is next due.
 local function save_key(lock)
-  local expires_at, due_at = lock.reserved_until, lock.reserved_until > 0 and lock.reserved_until or math.huge
+  local expires_at, due = lock.reserved_until, lock.reserved_until > 0 and lock.reserved_until or math.huge
   for _, lease in ipairs(lock.leases) do
     expires_at = max(expires_at, lease[EXPIRES_AT])
-    due_at = min(due_at, lease[OVERDUE_AT], lease[EXPIRES_AT] + 1)
+    due = min(due, due_at(lease))
   end
   if expires_at == 0 then
     if lock.kind == 'ours' then
@@ -141,41 +146,24 @@ local function save_key(lock)
     return nil
   end
   if lock.kind == 'absent' then
-    call('HSET', lock.key, 'mode', 'write', 'leasehold:scope', scope)
+    create_key(lock.key)
     lock.kind = 'ours'
   end
   if lock.kind == 'ours' then
-    -- Redis deletes a key at once if this is not in its future, and its clock has moved on.
-    call('PEXPIREAT', lock.key, digits(max(expires_at, now + 100)))
+    expire_key(lock.key, expires_at)
   end
-  return due_at
+  return due
 end
 
-local function save_locks()
-  local records, due, added, removed = {}, {}, {}, {}
-  for _, lock in ipairs(opened) do
-    if lock.changed then
-      local due_at = save_key(lock)
-      if due_at then
-        local n, record = #records, { lock.leases, lock.reserved_until, lock.reserved_by }
-        records[n + 1], records[n + 2] = lock.name, pack_value(record)
-        due[n + 1], due[n + 2] = digits(due_at), lock.name
-        if not lock.recorded then
-          append(added, '0')
-          append(added, lock.name)
-        end
-      elseif lock.recorded then
-        append(removed, lock.name)
-      end
-      lock.changed, lock.recorded = false, due_at and true
-    end
+local function save_lock(lock)
+  local due = save_key(lock)
+  if due then
+    local record = pack_value({ lock.leases, lock.reserved_until, lock.reserved_by })
+    put_record(lock.name, record, due, not lock.recorded)
+  elseif lock.recorded then
+    append(removed_names, lock.name)
   end
-  call_with('HSET', LOCKS, records)
-  call_with('ZADD', DUE, due)
-  call_with('ZADD', NAMES, added)
-  call_with('HDEL', LOCKS, removed)
-  call_with('ZREM', DUE, removed)
-  call_with('ZREM', NAMES, removed)
+  lock.changed, lock.recorded = false, due and true
 end
 
 local function save_memos()
@@ -196,18 +184,16 @@ local function save_memos()
   new_memos, memos_added = {}, 0
 end
 
--- Writes are put off until here, so that one command serves many locks.
 local function save()
-  save_locks()
-  save_memos()
+  for _, lock in ipairs(opened) do
+    if lock.changed then
+      save_lock(lock)
+    end
+  end
+  write()
+  if next(new_memos) then
+    save_memos()
+  end
   call_with('ZADD', TOMBSTONES, new_tombstones)
-  if #new_events > 0 then
-    call_with('RPUSH', EVENTS, new_events)
-    call('LTRIM', EVENTS, digits(-history_size), '-1')
-    next_event, meta_changed = next_event + #new_events, true
-  end
-  if meta_changed then
-    call('HSET', META, 'format', FORMAT, 'token', digits(last_token), 'events', digits(next_event))
-  end
-  new_events, new_tombstones, meta_changed = {}, {}, false
+  new_tombstones = {}
 end

@@ -5,9 +5,6 @@ local TICKET_DIGITS = 16
 -- The most requests that a place or a memo tells apart.
 local MAX_REQUESTS = 16
 
--- Saves the uncontended path every other look at the queue.
-local anyone_waits = call('EXISTS', QUEUE) == 1
-
 local function place_id(name, op)
   return name .. '\0' .. op
 end
@@ -42,10 +39,6 @@ local function remove_place(name, place)
   call('HDEL', PLACES, id)
   call('ZREM', PLACE_DEADLINES, id)
   call('ZREM', QUEUE, queue_member(name, place.op, place.ticket))
-end
-
-local function queue_length(name)
-  return anyone_waits and call('ZLEXCOUNT', QUEUE, '[' .. name .. '\0', '(' .. name .. '\1') or 0
 end
 
 local function first_places(name, count)
@@ -99,7 +92,7 @@ end
 
 -- Only the head is woken, so there is no stampede. Its grant then wakes the next.
 local function wake_head(lock)
-  local head = first_places(lock.name, 1)[1]
+  local head = admits(lock, true, 0) and first_places(lock.name, 1)[1]
   if head and admits(lock, head.shared, head.max_holders) then
     wake(lock.name, head)
   end

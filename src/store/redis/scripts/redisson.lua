@@ -1,8 +1,4 @@
--- A lock's own key, which is what Redisson's clients see, and the names that they derive from it.
-
-local function redisson_name(prefix, key)
-  return prefix .. (key:find('{', 1, true) and key or '{' .. key .. '}')
-end
+-- Reading the keys that Redisson's clients may have written.
 
 local JAVA_OWNER = '^(%x%x%x%x%x%x%x%x%-%x%x%x%x%-%x%x%x%x%-%x%x%x%x%-%x%x%x%x%x%x%x%x%x%x%x%x:%-?%d+)(.*)$'
 -- A larger hash is taken for data without being read.
@@ -45,27 +41,6 @@ local function read_key(key, recorded)
   -- This includes a key of ours whose record is lost: its holder may live until it expires.
   local holders = foreign_holders(key)
   return holders and 'foreign' or 'data', holders
-end
-
--- RFairLock's waiters each listen on a channel of their own, and only the first may be granted.
-local function wake_fair_waiter(key)
-  local first = redis.pcall('LRANGE', redisson_name('redisson_lock_queue:', key), '0', '0')[1]
-  if first then
-    redis.pcall('PUBLISH', redisson_name('redisson_lock__channel:', key) .. ':' .. first, '0')
-  end
-end
-
-local function delete_key(key)
-  call('DEL', key)
-  if with_redisson then
-    -- A user without the right to these channels still has working locks.
-    redis.pcall('PUBLISH', redisson_name('redisson_lock__channel:', key), '0')
-    redis.pcall('PUBLISH', redisson_name('redisson_rwlock:', key), '1')
-    -- Only the empty prefix pays for this look.
-    if scope == 'prefix=' then
-      wake_fair_waiter(key)
-    end
-  end
 end
 
 -- A token above RFencedLock's counter, which is moved up to it. Nil if that key is not a counter.

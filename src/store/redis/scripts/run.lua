@@ -1,23 +1,19 @@
--- Runs the batch. Each operation is a map from its name to its fields.
+-- Runs the rest of the batch.
 
-local names = {}
-for _, op in ipairs(ops) do
-  local kind, fields = next(op)
-  if on_lock[kind] then
-    append(names, fields[1])
+local function run(index, kind, _, ...)
+  if on_partition[kind] then
+    save()
+    return on_partition[kind](...)
   end
+  keys_taken = keys_taken + 1
+  return on_lock[kind](open_lock(ARGV[2 + index], KEYS[keys_taken], records[index]), ...)
 end
-local records = read_records(names)
 
 local replies = {}
-for i, op in ipairs(ops) do
-  local kind, f = next(op)
-  if on_lock[kind] then
-    keys_taken = keys_taken + 1
-    replies[i] = on_lock[kind](open_lock(f[1], KEYS[keys_taken], records[f[1]]), f[2], f[3], f[4], f[5], f[6])
-  else
-    save()
-    replies[i] = on_partition[kind](unpack(f))
+for index = first_general, op_count do
+  local op = ARGV[2 + op_count + index]
+  if index == first_general or not try_shortcut(index, unpack_value(op)) then
+    append(replies, run(index, unpack_value(op)))
   end
 end
 save()
@@ -30,4 +26,4 @@ end
 if #abroad[ENDED] + #abroad[WAKES] + #abroad[CHANGED] > 0 then
   redis.pcall('PUBLISH', channel, pack_value({ node, abroad }))
 end
-return pack_value({ now_us, replies, news })
+return { now_us, answers, pack_value({ replies, news }) }
