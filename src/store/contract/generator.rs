@@ -39,6 +39,8 @@ impl Generator {
         let Op::Acquire { name, claim, .. } = op else {
             return;
         };
+        self.acquires
+            .retain(|(_, other, _)| other.request != claim.request);
         match reply {
             Reply::Queued { ticket, .. } => {
                 self.acquires.push((name.clone(), claim.clone(), *ticket))
@@ -217,7 +219,7 @@ impl Generator {
         }
     }
 
-    fn caller(&mut self, token: u64) -> Caller {
+    pub fn caller(&mut self, token: u64) -> Caller {
         let any = self.owner();
         let (owner, token) = self.pick(&[("", token), ("", token), (&any, 0), (&any, token)]);
         Caller {
@@ -233,7 +235,7 @@ impl Generator {
         format_smolstr!("{:022x}", self.ids)
     }
 
-    fn owner(&mut self) -> SmolStr {
+    pub fn owner(&mut self) -> SmolStr {
         self.pick(&["ann", "ann", "bob", "cat", "dan"]).into()
     }
 
@@ -254,7 +256,7 @@ impl Generator {
         self.rng.u32(..n) == 0
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
 }

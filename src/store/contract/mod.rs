@@ -37,5 +37,6 @@ mod records;
 mod repeats;
 mod server;
 mod sharing;
+mod shortcuts;
 mod undoing;
 mod watching;

@@ -31,7 +31,7 @@ const OUTCOMES: &str = "Done Granted Granted:repeat Granted:reentry Queued Busy 
     Ended:Abandoned Ended:Broken wakes changed";
 
 /// Two nodes. W is long, because only Redis ends a lease that no watchdog renews.
-fn nodes() -> [Rules; 2] {
+pub fn nodes() -> [Rules; 2] {
     [100_000, 50].map(|max_memos| Rules {
         max_count: 2,
         max_holders: MAX_HOLDERS,
@@ -43,15 +43,20 @@ fn nodes() -> [Rules; 2] {
 }
 
 #[derive(Default)]
-struct Run {
-    model: State,
+pub struct Run {
+    pub model: State,
     last_tokens: HashMap<Name, u64>,
     reached: BTreeSet<String>,
 }
 
 impl Run {
     async fn compare(&mut self, store: &dyn Store, rules: &Rules, ops: &[Op]) -> Applied {
-        let real = comparable(store.apply(0, ops).await.unwrap());
+        self.check(rules, ops, store.apply(0, ops).await.unwrap())
+    }
+
+    /// Runs on the model what Redis has run.
+    pub fn check(&mut self, rules: &Rules, ops: &[Op], real: Applied) -> Applied {
+        let real = comparable(real);
         let expected = comparable(self.model.apply(rules, real.now_us, ops));
         assert_eq!(
             real, expected,
@@ -130,7 +135,7 @@ fn check_holders(lock: &Lock) {
     }
 }
 
-fn outcome(reply: &Reply) -> String {
+pub fn outcome(reply: &Reply) -> String {
     let words = |text: String| -> Vec<String> {
         text.split(['(', ')', '"', ' '])
             .filter(|word| !word.is_empty())

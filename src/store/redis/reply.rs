@@ -50,13 +50,17 @@ pub fn answer(reply: &Value, ops: &[Op]) -> Result<Answer, String> {
 
 /// The reply, and the news, that an answer from `shortcuts.lua` stands for.
 fn from_shortcut(op: &Op, answer: &Value, now: Millis, news: &mut News) -> Result<Reply, String> {
-    match (op, answer.as_sequence()) {
-        (Op::Acquire { .. }, None) => Ok(Reply::Granted {
+    match (op, answer) {
+        (Op::Acquire { .. }, Value::Int(ticket)) => Ok(Reply::Queued {
+            ticket: ticket.unsigned_abs(),
+            foreign: false,
+        }),
+        (Op::Acquire { .. }, _) => Ok(Reply::Granted {
             lease: sole_lease(answer)?,
             count: 1,
             repeat: false,
         }),
-        (Op::Release { name, .. }, None) => {
+        (Op::Release { name, .. }, _) => {
             let Lease {
                 owner,
                 token,
@@ -77,10 +81,13 @@ fn from_shortcut(op: &Op, answer: &Value, now: Millis, news: &mut News) -> Resul
                 count: 0,
             }))
         }
-        (Op::Tick { .. }, Some([record, Value::Int(expired_at)])) => Ok(Reply::Ticked(Ticked {
-            lease: sole_lease(record)?,
-            expired_at: expired_at.unsigned_abs(),
-        })),
+        (Op::Tick { .. }, Value::Array(parts)) => match &parts[..] {
+            [record, Value::Int(expired_at)] => Ok(Reply::Ticked(Ticked {
+                lease: sole_lease(record)?,
+                expired_at: expired_at.unsigned_abs(),
+            })),
+            _ => Err(NOT_THE_SCRIPTS.into()),
+        },
         _ => Err(ANOTHER_BATCH.into()),
     }
 }

@@ -1,6 +1,6 @@
 //! The one script, and how a batch becomes a call of it.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use redis::Cmd;
 
@@ -17,8 +17,10 @@ const BODY: &str = concat!(
     include_str!("scripts/begin.lua"),
     include_str!("scripts/lease.lua"),
     include_str!("scripts/key.lua"),
-    include_str!("scripts/writes.lua"),
+    include_str!("scripts/records.lua"),
+    include_str!("scripts/places.lua"),
     include_str!("scripts/shortcuts.lua"),
+    include_str!("scripts/start.lua"),
     include_str!("scripts/replies.lua"),
     include_str!("scripts/redisson.lua"),
     include_str!("scripts/lock.lua"),
@@ -133,22 +135,20 @@ impl Script {
         let mut row = Vec::with_capacity(256);
         row!(&mut row; attempt.not_after, attempt.first_sent, attempt.out_of_memory);
         command.arg(&self.constants).arg(&row);
-        let mut uses: HashMap<Option<&Name>, usize> = HashMap::with_capacity(ops.len());
         for op in ops {
-            *uses.entry(op.name()).or_default() += 1;
             command.arg(op.name().map_or("", Name::as_str));
         }
         for op in ops {
             row.clear();
-            write_op(&mut row, op, uses[&op.name()] == 1);
+            write_op(&mut row, op);
             command.arg(&row);
         }
         command
     }
 }
 
-/// Its kind, whether it is `alone` on its lock, and the parameters of its function in the script.
-fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
+/// Its kind, and the parameters of its function in the script.
+fn write_op(out: &mut Vec<u8>, op: &Op) {
     match op {
         Op::Acquire {
             claim: c,
@@ -156,12 +156,12 @@ fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
             ticket,
             ..
         } => {
-            row!(out; "Acquire", alone, queue, ticket, c.op, c.fingerprint, c.min_hold_ms,
+            row!(out; "Acquire", queue, ticket, c.op, c.fingerprint, c.min_hold_ms,
                 c.grace_given, c.reentrant, c.request, c.owner, c.key, c.client, c.note, c.shared,
                 c.max_holders, c.fixed_ms, c.grace_ms, c.max_hold_ms, c.streamed);
         }
-        Op::Withdraw { op, request, .. } => row!(out; "Withdraw", alone, op, request),
-        Op::Refresh { ops, .. } => row!(out; "Refresh", alone, ops),
+        Op::Withdraw { op, request, .. } => row!(out; "Withdraw", op, request),
+        Op::Refresh { ops, .. } => row!(out; "Refresh", ops),
         Op::Renew {
             caller: c,
             fixed_ms,
@@ -169,7 +169,7 @@ fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
             streamed,
             ..
         } => {
-            row!(out; "Renew", alone, fixed_ms, note, streamed, c.key, c.admin, c.owner, c.token);
+            row!(out; "Renew", fixed_ms, note, streamed, c.key, c.admin, c.owner, c.token);
         }
         Op::Release {
             op,
@@ -177,7 +177,7 @@ fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
             caller: c,
             ..
         } => {
-            row!(out; "Release", alone, op, fingerprint, c.key, c.admin, c.owner, c.token);
+            row!(out; "Release", op, fingerprint, c.key, c.admin, c.owner, c.token);
         }
         Op::Break {
             op,
@@ -186,21 +186,21 @@ fn write_op(out: &mut Vec<u8>, op: &Op, alone: bool) {
             by,
             reason,
             ..
-        } => row!(out; "Break", alone, op, fingerprint, token, by, reason),
-        Op::Inspect { waiters, .. } => row!(out; "Inspect", alone, waiters),
-        Op::Check { waiters, .. } => row!(out; "Check", alone, waiters),
-        Op::Tick { token, alive, .. } => row!(out; "Tick", alone, token, alive),
-        Op::Adopt { .. } => row!(out; "Adopt", alone),
-        Op::Sweep { limit } => row!(out; "Sweep", alone, limit),
+        } => row!(out; "Break", op, fingerprint, token, by, reason),
+        Op::Inspect { waiters, .. } => row!(out; "Inspect", waiters),
+        Op::Check { waiters, .. } => row!(out; "Check", waiters),
+        Op::Tick { token, alive, .. } => row!(out; "Tick", token, alive),
+        Op::Adopt { .. } => row!(out; "Adopt"),
+        Op::Sweep { limit } => row!(out; "Sweep", limit),
         Op::Names {
             prefix,
             after,
             limit,
-        } => row!(out; "Names", alone, prefix, after, limit),
+        } => row!(out; "Names", prefix, after, limit),
         Op::Events {
             from,
             count,
             filter,
-        } => row!(out; "Events", alone, from, count, filter),
+        } => row!(out; "Events", from, count, filter),
     }
 }

@@ -1,6 +1,6 @@
 //! What the contract tests need beyond the `Store` trait.
 
-use redis::Connection;
+use redis::{Connection, Value};
 
 use super::{
     RedisStore,
@@ -22,16 +22,41 @@ impl RedisStore {
         first_sent: Millis,
         not_after: Option<Millis>,
     ) -> Option<Applied> {
+        applied(&self.raw_reply(redis, ops, first_sent, not_after), ops)
+    }
+
+    /// Sends a batch, and also says of each operation whether it took a shortcut.
+    pub fn trace(&self, redis: &mut Connection, ops: &[Op]) -> (Applied, Vec<bool>) {
+        let reply = self.raw_reply(redis, ops, 0, None);
+        let answers = reply.as_sequence().unwrap()[1].as_sequence().unwrap();
+        let taken = answers.iter().map(|answer| *answer != Value::Int(0));
+        (applied(&reply, ops).unwrap(), taken.collect())
+    }
+
+    fn raw_reply(
+        &self,
+        redis: &mut Connection,
+        ops: &[Op],
+        first_sent: Millis,
+        not_after: Option<Millis>,
+    ) -> Value {
         let attempt = Attempt {
             not_after: not_after.unwrap_or(NEVER),
             first_sent,
             with_source: true,
             ..Attempt::default()
         };
-        let reply = self.shared.script.command(0, ops, attempt).query(redis);
-        match reply::answer(&reply.unwrap(), ops).unwrap() {
-            Answer::Applied(applied) => Some(applied),
-            Answer::TooLate(_) => None,
-        }
+        self.shared
+            .script
+            .command(0, ops, attempt)
+            .query(redis)
+            .unwrap()
+    }
+}
+
+fn applied(reply: &Value, ops: &[Op]) -> Option<Applied> {
+    match reply::answer(reply, ops).unwrap() {
+        Answer::Applied(applied) => Some(applied),
+        Answer::TooLate(_) => None,
     }
 }

@@ -59,13 +59,3 @@ end
 local function append(list, value)
   list[#list + 1] = value
 end
-
--- As they were before the batch, one for each operation.
-local records = op_count > 0 and call('HMGET', LOCKS, unpack(ARGV, 3, 2 + op_count))
-
--- Saves the uncontended path every other look at the queue.
-local anyone_waits = call('EXISTS', QUEUE) == 1
-
-local function queue_length(name)
-  return anyone_waits and call('ZLEXCOUNT', QUEUE, '[' .. name .. '\0', '(' .. name .. '\1') or 0
-end

@@ -189,7 +189,7 @@ function on_lock.Adopt(lock)
     end
   end
   -- An index entry whose record was evicted would otherwise be due for ever.
-  if not lock.recorded and not lock.changed then
+  if not records[lock.name] and not lock.changed then
     call('ZREM', DUE, lock.name)
     call('ZREM', NAMES, lock.name)
   end

@@ -1,6 +1,6 @@
 -- Opening a lock, ending its leases, and writing back all that a batch has changed.
 
-local opened, by_name = {}, {}
+local opened = {}
 local new_tombstones = {}
 -- Packed, or false to delete. Redis does not roll back, so a memo that was written at once would
 -- outlive a failed script, and tell a repeat of a change that was never saved.
@@ -77,15 +77,16 @@ local function settle(lock)
   end
 end
 
-local function open_lock(name, key, record)
+local function open_lock(name, key)
   if by_name[name] then
     return by_name[name]
   end
+  local record = records[name]
   local kind, foreign = read_key(key, record)
   local stored = record and unpack_value(record) or { {}, 0, '' }
   local lock = {
-    name = name, key = key, kind = kind, foreign = foreign, recorded = record and true,
-    leases = stored[1], reserved_until = stored[2], reserved_by = stored[3], changed = false,
+    name = name, key = key, kind = kind, foreign = foreign, changed = false,
+    leases = stored[1], reserved_until = stored[2], reserved_by = stored[3],
   }
   settle(lock)
   by_name[name] = lock
@@ -158,12 +159,11 @@ end
 local function save_lock(lock)
   local due = save_key(lock)
   if due then
-    local record = pack_value({ lock.leases, lock.reserved_until, lock.reserved_by })
-    put_record(lock.name, record, due, not lock.recorded)
-  elseif lock.recorded then
-    append(removed_names, lock.name)
+    put_record(lock.name, pack_value({ lock.leases, lock.reserved_until, lock.reserved_by }), due)
+  elseif records[lock.name] then
+    drop_record(lock.name)
   end
-  lock.changed, lock.recorded = false, due and true
+  lock.changed = false
 end
 
 local function save_memos()

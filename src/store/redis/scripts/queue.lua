@@ -1,17 +1,8 @@
--- The waiters of all locks. No name has a zero byte, so one ends it in a member or a field.
--- QUEUE orders "name\0ticket op" by its text; PLACES and PLACE_DEADLINES are keyed by "name\0op".
+-- Reading a lock's queue, leaving it, and waking its head.
 
 local TICKET_DIGITS = 16
 -- The most requests that a place or a memo tells apart.
 local MAX_REQUESTS = 16
-
-local function place_id(name, op)
-  return name .. '\0' .. op
-end
-
-local function queue_member(name, op, ticket)
-  return name .. '\0' .. string.format('%016d', ticket) .. op
-end
 
 local function read_place(name, op)
   local packed = anyone_waits and call('HGET', PLACES, place_id(name, op))
@@ -25,27 +16,10 @@ local function read_place(name, op)
   }
 end
 
-local function write_place(name, p)
-  local id = place_id(name, p.op)
-  call('HSET', PLACES, id,
-    pack_value({ p.ticket, p.requests, p.fingerprint, p.key, p.owner, p.shared, p.max_holders, p.note }))
-  call('ZADD', PLACE_DEADLINES, digits(now + PLACE_MS), id)
-  call('ZADD', QUEUE, '0', queue_member(name, p.op, p.ticket))
-  anyone_waits = true
-end
-
-local function remove_place(name, place)
-  local id = place_id(name, place.op)
-  call('HDEL', PLACES, id)
-  call('ZREM', PLACE_DEADLINES, id)
-  call('ZREM', QUEUE, queue_member(name, place.op, place.ticket))
-end
-
 local function first_places(name, count)
   local places = {}
   if anyone_waits and count > 0 then
-    local start, finish = '[' .. name .. '\0', '(' .. name .. '\1'
-    for _, member in ipairs(call('ZRANGEBYLEX', QUEUE, start, finish, 'LIMIT', '0', digits(count))) do
+    for _, member in ipairs(first_members(name, count)) do
       local place = read_place(name, member:sub(#name + 2 + TICKET_DIGITS))
       if place then
         append(places, place)

@@ -1,12 +1,12 @@
 -- Runs the rest of the batch.
 
-local function run(index, kind, _, ...)
+local function run(index, kind, ...)
   if on_partition[kind] then
     save()
     return on_partition[kind](...)
   end
   keys_taken = keys_taken + 1
-  return on_lock[kind](open_lock(ARGV[2 + index], KEYS[keys_taken], records[index]), ...)
+  return on_lock[kind](open_lock(ARGV[2 + index], KEYS[keys_taken]), ...)
 end
 
 local replies = {}

@@ -1,6 +1,6 @@
--- The commonest operations, on a lock with at most one holder and no waiters, at half the cost.
--- Each does just what the general one would, or else changes nothing and returns nothing. It
--- answers with the lock's record, from which reply.rs makes the reply.
+-- The commonest operations, on a lock with at most one holder, at half the cost. Each does just
+-- what the general one would, or else changes nothing and returns nothing. None wakes a waiter.
+-- They answer with the lock's record or a ticket, from which reply.rs makes the reply.
 
 local shortcuts = {}
 
@@ -8,7 +8,8 @@ local shortcuts = {}
 local ONE_LEASE, LEASE_FIELDS = '\147\145\220\0\20', 20
 
 -- The lease, if it is the only one, in force, and without a reservation.
-local function sole_lease(record, key)
+local function sole_lease(name, key)
+  local record = records[name]
   if not record or record:sub(1, #ONE_LEASE) ~= ONE_LEASE then
     return nil
   end
@@ -21,72 +22,81 @@ end
 
 local sole_lock = { {}, 0, '' }
 
-local function put_sole_lease(name, key, lease, is_new)
+local function put_sole_lease(name, key, lease)
   sole_lock[1][1] = lease
-  local record = pack_value(sole_lock)
-  put_record(name, record, due_at(lease), is_new)
+  put_record(name, pack_value(sole_lock), due_at(lease))
   expire_key(key, lease[EXPIRES_AT])
-  return record
+  return records[name]
 end
 
-function shortcuts.Acquire(name, record, key, counter, _, _, _, fingerprint, min_hold_ms, _, _, ...)
-  if record or fingerprint ~= '' or min_hold_ms > 0 or out_of_memory or create_counter
-    or call('EXISTS', key, counter or key) > 0 then
+local function queue_behind_holder(name, key, op, request, owner, api_key, _, note, shared, limit)
+  local lease = sole_lease(name, key)
+  if lease and not lease[SHARED] and lease[OWNER] ~= owner and call('HEXISTS', PLACES, place_id(name, op)) == 0 then
+    local ticket = next_token(0)
+    write_place(name, {
+      op = op, ticket = ticket, requests = { request }, fingerprint = '', key = api_key, owner = owner,
+      shared = shared, max_holders = limit, note = note,
+    })
+    return ticket
+  end
+end
+
+-- The key that a release has left for the operation after it, so that Redisson's clients are not
+-- woken for a lock that is handed on.
+local vacated
+
+function shortcuts.Acquire(target, queue, ticket, op, fingerprint, min_hold_ms, _, _, ...)
+  local name, key, is_shared = target.name, target.key, select(6, ...)
+  if fingerprint ~= '' or min_hold_ms > 0 or out_of_memory or create_counter then
+    return nil
+  elseif records[name] then
+    return queue and ticket == 0 and target.waiting < max_waiters and queue_behind_holder(name, key, op, ...)
+  end
+  local has_turn = target.waiting == 0
+    or not is_shared and first_members(name, 1)[1] == queue_member(name, op, ticket)
+  -- Neither Redisson's lock nor its token counter may be there.
+  local keys_found = has_turn and call('EXISTS', key, unpack(KEYS, keys_taken + 2, keys_taken + target.keys))
+  if keys_found ~= (vacated and 1 or 0) then
     return nil
   end
+  if target.waiting > 0 then
+    remove_place(name, { op = op, ticket = ticket })
+  end
+  if not vacated then
+    create_key(key)
+  end
+  vacated = nil
   local lease = new_lease(next_token(0), ...)
-  create_key(key)
   record_event(name, 'acquired', lease, now)
-  return put_sole_lease(name, key, lease, true)
+  return put_sole_lease(name, key, lease)
 end
 
 local RELEASED = { ended = 'released' }
 
-function shortcuts.Release(name, record, key, _, op, fingerprint, api_key, _, owner, token)
-  local lease = fingerprint == '' and sole_lease(record, key)
-  if not lease or lease[REENTRIES][1] or lease[FOLLOWED] or lease[NODE] ~= node then
+function shortcuts.Release(target, op, fingerprint, api_key, _, owner, token)
+  -- With waiters, the next operation either takes the lock or is a general one, which wakes them.
+  local lease = fingerprint == '' and (target.waiting == 0 or target.is_next_too)
+    and sole_lease(target.name, target.key)
+  if not lease or lease[REENTRIES][1] or lease[FOLLOWED] or lease[NODE] ~= node or lease[API_KEY] ~= api_key then
     return nil
   end
-  local is_meant = owner == lease[OWNER] and token == 0
-    or token == lease[TOKEN] and (owner == '' or owner == lease[OWNER])
-  if is_meant and api_key == lease[API_KEY] then
-    delete_key(key)
-    append(removed_names, name)
-    record_event(name, RELEASED, lease, now, '', '', op)
+  if token == lease[TOKEN] and (owner == '' or owner == lease[OWNER]) or token == 0 and owner == lease[OWNER] then
+    local record = records[target.name]
+    drop_record(target.name)
+    record_event(target.name, RELEASED, lease, now, '', '', op)
+    if target.is_next_too then
+      vacated = target.key
+    else
+      delete_key(target.key)
+    end
     return record
   end
 end
 
-function shortcuts.Tick(name, record, key, _, token, alive)
-  local lease = sole_lease(record, key)
+function shortcuts.Tick(target, token, alive)
+  local lease = target.waiting == 0 and sole_lease(target.name, target.key)
   if lease and lease[TOKEN] == token then
     local expired_at = tick_lease(lease, alive)
-    return { put_sole_lease(name, key, lease, false), expired_at }
+    return { put_sole_lease(target.name, target.key, lease), expired_at }
   end
-end
-
--- For each operation so far, its shortcut's answer, or else 0.
-local answers = {}
-
--- `alone` says that no other operation of the batch is on this lock.
-local function try_shortcut(index, kind, alone, ...)
-  local name, key = ARGV[2 + index], KEYS[keys_taken + 1]
-  local counter = kind == 'Acquire' and with_redisson and KEYS[keys_taken + 2]
-  local answer = alone and first_sent == 0 and shortcuts[kind] and queue_length(name) == 0
-    and shortcuts[kind](name, records[index], key, counter, ...)
-  if answer then
-    keys_taken = keys_taken + (counter and 2 or 1)
-  end
-  answers[index] = answer or 0
-  return answer
-end
-
--- Each call makes the functions below anew, which costs more than several shortcuts.
-local first_general = 1
-while first_general <= op_count and try_shortcut(first_general, unpack_value(ARGV[2 + op_count + first_general])) do
-  first_general = first_general + 1
-end
-if first_general > op_count then
-  write()
-  return { now_us, answers }
 end

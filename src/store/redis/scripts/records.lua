@@ -1,6 +1,12 @@
--- Writes to the partition's own keys. They are put off, so that one command serves many locks.
+-- The locks' records and events. Writes are put off, so that one command serves many locks.
 
-local new_records, new_dues, added_names, removed_names, new_events = {}, {}, {}, {}, {}
+-- By name, with the changes so far. False if there is none.
+local records = {}
+for index, record in ipairs(op_count > 0 and call('HMGET', LOCKS, unpack(ARGV, 3, 2 + op_count)) or {}) do
+  records[ARGV[2 + index]] = record
+end
+
+local new_records, new_dues, added_names, dropped_names, new_events = {}, {}, {}, {}, {}
 
 -- Runs a command on a long list of arguments, a few at a time, as Lua's stack is small.
 local function call_with(command, key, arguments)
@@ -9,15 +15,20 @@ local function call_with(command, key, arguments)
   end
 end
 
--- A lock is put or dropped at most once between two writes.
-local function put_record(name, record, due, is_new)
+local function put_record(name, record, due)
   local n = #new_records
   new_records[n + 1], new_records[n + 2] = name, record
   new_dues[n + 1], new_dues[n + 2] = digits(due), name
-  if is_new then
+  if not records[name] then
     n = #added_names
     added_names[n + 1], added_names[n + 2] = '0', name
   end
+  records[name] = record
+end
+
+local function drop_record(name)
+  append(dropped_names, name)
+  records[name] = false
 end
 
 local function record_event(name, kind, lease, at, by, reason, op)
@@ -26,12 +37,18 @@ local function record_event(name, kind, lease, at, by, reason, op)
 end
 
 local function write()
+  local removed = {}
+  for _, name in ipairs(dropped_names) do
+    if not records[name] then
+      append(removed, name)
+    end
+  end
   call_with('HSET', LOCKS, new_records)
   call_with('ZADD', DUE, new_dues)
   call_with('ZADD', NAMES, added_names)
-  call_with('HDEL', LOCKS, removed_names)
-  call_with('ZREM', DUE, removed_names)
-  call_with('ZREM', NAMES, removed_names)
+  call_with('HDEL', LOCKS, removed)
+  call_with('ZREM', DUE, removed)
+  call_with('ZREM', NAMES, removed)
   if #new_events > 0 then
     call_with('RPUSH', EVENTS, new_events)
     call('LTRIM', EVENTS, digits(-history_size), '-1')
@@ -40,6 +57,6 @@ local function write()
   if meta_changed then
     call('HSET', META, 'format', FORMAT, 'token', digits(last_token), 'events', digits(next_event))
   end
-  new_records, new_dues, added_names, removed_names, new_events = {}, {}, {}, {}, {}
+  new_records, new_dues, added_names, dropped_names, new_events = {}, {}, {}, {}, {}
   meta_changed = false
 end

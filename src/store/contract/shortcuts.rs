@@ -1,0 +1,108 @@
+//! The script's shortcuts against the state machine. Plain operations, which can take one, are
+//! mixed with random ones, which leave locks in states where they must not.
+
+use std::{collections::BTreeSet, iter::zip, sync::Arc};
+
+use redis::Connection;
+
+use super::{
+    generator::{Generator, NAMES},
+    model::{Run, nodes, outcome},
+    ops::*,
+    server::Server,
+};
+use crate::{
+    lease::{Id, Millis, Name},
+    store::{Op, Reply, embedded::State},
+};
+
+const BATCHES: usize = 3_000;
+
+/// What a node would send next for one of the locks.
+fn plain_ops(generator: &mut Generator, model: &State) -> Vec<Op> {
+    let name = Name::stored(generator.pick(&NAMES));
+    let acquire = |claim, queue, ticket| Op::Acquire {
+        name: name.clone(),
+        claim,
+        queue,
+        ticket,
+    };
+    let holder = model
+        .lock(&name)
+        .leases
+        .first()
+        .map_or(1, |lease| lease.token);
+    let release = |caller| Op::Release {
+        name: name.clone(),
+        op: new_id(),
+        fingerprint: Id::default(),
+        caller,
+    };
+    let waiter = model.queues.iter(&name).nth(generator.pick(&[0, 0, 0, 1]));
+    let waiter = waiter.map(|place| acquire(place.claim.clone(), true, place.ticket));
+    let newcomer = acquire(Arc::new(claim(&generator.owner())), generator.rng.bool(), 0);
+    match generator.rng.u32(..8) {
+        0..3 => vec![newcomer],
+        3 => vec![release(generator.caller(holder))],
+        4..7 => vec![release(token(holder)), waiter.unwrap_or(newcomer)],
+        _ => vec![Op::Tick {
+            name,
+            token: holder,
+            alive: generator.rng.bool(),
+        }],
+    }
+}
+
+/// Redisson sees only the lock's own key.
+fn check_key(redis: &mut Connection, model: &State, name: &Name, now: Millis) {
+    let key = format!("lock:{name}");
+    let expires_at: i64 = redis::cmd("PEXPIRETIME").arg(key).query(redis).unwrap();
+    let lock = model.lock(name);
+    let ends = lock.leases.iter().map(|lease| lease.expires_at);
+    match ends.fold(lock.reserved_until, Millis::max) {
+        0 => assert_eq!(expires_at, -2, "{name} is free"),
+        end if end > now + W / 2 => assert_eq!(expires_at, end as i64, "{lock:?}"),
+        // The key may have expired since.
+        _ => {}
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_shortcut_does_what_the_general_operation_would() {
+    let (server, nodes) = (Server::start(), nodes());
+    let stores = nodes.each_ref().map(|rules| server.store(rules));
+    let (mut run, mut generator) = (Run::default(), Generator::new(4, &[1, 5, 20, HOUR]));
+    let (mut redis, mut reached) = (server.connect(), BTreeSet::new());
+
+    for _ in 0..BATCHES {
+        let mut ops = Vec::new();
+        for _ in 0..generator.rng.usize(1..4) {
+            match generator.rng.u32(..4) {
+                0 => ops.push(generator.op()),
+                _ => ops.extend(plain_ops(&mut generator, &run.model)),
+            }
+        }
+        // As in a node, a request has one attempt at the store at a time.
+        let mut requests = BTreeSet::new();
+        ops.retain(|op| match op {
+            Op::Acquire { claim, .. } => requests.insert(claim.request.clone()),
+            _ => true,
+        });
+        let node = generator.pick(&[0, 0, 0, 0, 0, 1]);
+        let (real, taken) = stores[node].trace(&mut redis, &ops);
+        let applied = run.check(&nodes[node], &ops, real);
+        for ((op, reply), taken) in zip(zip(&ops, &applied.replies), taken) {
+            generator.learn(op, reply);
+            reached.extend(taken.then(|| match (op, reply) {
+                (Op::Acquire { ticket: 1.., .. }, Reply::Granted { .. }) => "Granted:waiter".into(),
+                _ => outcome(reply),
+            }));
+            if let Some(name) = op.name() {
+                check_key(&mut redis, &run.model, name, applied.now());
+            }
+        }
+    }
+    let all = ["Granted", "Granted:waiter", "Queued", "Released", "Ticked"];
+    assert_eq!(reached, all.map(String::from).into());
+}

@@ -1,0 +1,37 @@
+-- Runs the batch for as long as there are shortcuts.
+
+-- For each operation so far, its shortcut's answer, or else 0.
+local answers = {}
+-- The locks that general operations have opened. Their records are out of date.
+local by_name = {}
+-- What a shortcut is told about its operation. One table serves them all.
+-- `keys` counts the operation's keys, and `is_next_too` says that the next one is on this lock too.
+local target = { name = '', key = '', keys = 1, waiting = 0, is_next_too = false }
+
+local function try_shortcut(index, kind, ...)
+  local name, answer = ARGV[2 + index], nil
+  if shortcuts[kind] and first_sent == 0 and not by_name[name] then
+    target.name, target.key = name, KEYS[keys_taken + 1]
+    target.keys = kind == 'Acquire' and with_redisson and 2 or 1
+    target.waiting, target.is_next_too = queue_length(name), index < op_count and ARGV[3 + index] == name
+    answer = shortcuts[kind](target, ...)
+  end
+  if answer then
+    keys_taken = keys_taken + target.keys
+  elseif vacated then
+    delete_key(vacated)
+    vacated = nil
+  end
+  answers[index] = answer or 0
+  return answer
+end
+
+local first_general = 1
+while first_general <= op_count and try_shortcut(first_general, unpack_value(ARGV[2 + op_count + first_general])) do
+  first_general = first_general + 1
+end
+-- Each call makes the functions below anew, which costs more than several shortcuts.
+if first_general > op_count then
+  write()
+  return { now_us, answers }
+end
