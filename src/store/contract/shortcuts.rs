@@ -39,12 +39,32 @@ fn plain_ops(generator: &mut Generator, model: &State) -> Vec<Op> {
         caller,
     };
     let waiter = model.queues.iter(&name).nth(generator.pick(&[0, 0, 0, 1]));
-    let waiter = waiter.map(|place| acquire(place.claim.clone(), true, place.ticket));
-    let newcomer = acquire(Arc::new(claim(&generator.owner())), generator.rng.bool(), 0);
-    match generator.rng.u32(..8) {
+    let knows_ticket = u64::from(generator.rng.u32(..6) > 0);
+    let waiter =
+        waiter.map(|place| acquire(place.claim.clone(), true, knows_ticket * place.ticket));
+    let owner = generator.owner();
+    let terms = match generator.rng.u32(..12) {
+        0 => reserving(&owner, 5),
+        1..4 => shared(&owner, 0),
+        _ => claim(&owner),
+    };
+    let lapsed_ticket = u64::from(generator.rng.u32(..8) == 0) * generator.rng.u64(1..1 << 40);
+    let newcomer = acquire(Arc::new(terms), generator.rng.bool(), lapsed_ticket);
+    match generator.rng.u32(..11) {
         0..3 => vec![newcomer],
         3 => vec![release(generator.caller(holder))],
         4..7 => vec![release(token(holder)), waiter.unwrap_or(newcomer)],
+        7 => vec![release(generator.caller(1))],
+        8 => vec![waiter.unwrap_or(newcomer)],
+        9 => vec![
+            Op::Release {
+                name: name.clone(),
+                op: new_id(),
+                fingerprint: "f".into(),
+                caller: token(holder)
+            };
+            2
+        ],
         _ => vec![Op::Tick {
             name,
             token: holder,
