@@ -34,6 +34,8 @@ pub struct Batch {
     pub ops: Vec<Op>,
     pub thens: Vec<Then>,
     places: usize,
+    /// One of these operations should not wait for the timer.
+    is_hurried: bool,
 }
 
 pub type BatchResult = Result<(Confirmed<Vec<Reply>>, News), StoreError>;
@@ -79,7 +81,7 @@ impl Outbox {
     }
 
     pub fn push(&mut self, op: Op, then: Then) {
-        self.push_unhurried(op, then);
+        self.add(op, then, true);
         if !mem::replace(&mut self.flush_asked, true) {
             // It goes to the back of the mailbox, behind every request that is already there.
             self.manager.do_send(Command::Flush);
@@ -88,6 +90,10 @@ impl Outbox {
 
     /// The operation goes with the next batch, or at the manager's timer.
     pub fn push_unhurried(&mut self, op: Op, then: Then) {
+        self.add(op, then, false);
+    }
+
+    fn add(&mut self, op: Op, then: Then, is_hurried: bool) {
         let partition = op.name().map_or(0, |name| self.store.partition_of(name));
         let batch = &mut self.filling[partition];
         match &op {
@@ -95,6 +101,7 @@ impl Outbox {
             Op::Refresh { ops, .. } => batch.places += ops.len(),
             _ => {}
         }
+        batch.is_hurried |= is_hurried;
         batch.ops.push(op);
         batch.thens.push(then);
         self.unfinished += 1;
@@ -116,7 +123,7 @@ impl Outbox {
 
     /// A batch is back, so nothing need wait for it any more.
     pub fn send_rest(&mut self, partition: usize) {
-        if !self.filling[partition].ops.is_empty() {
+        if self.filling[partition].is_hurried {
             self.send(partition, MAX_BATCH);
         }
     }
@@ -139,7 +146,9 @@ impl Outbox {
             ops: waiting.ops.drain(..count).collect(),
             thens: waiting.thens.drain(..count).collect(),
             places: mem::take(&mut waiting.places),
+            is_hurried: waiting.is_hurried,
         };
+        waiting.is_hurried &= !waiting.ops.is_empty();
         let (node, store, manager) = (self.node.clone(), self.store.clone(), self.manager.clone());
         actix::spawn(async move {
             let result = node.apply(&*store, partition, &batch.ops).await;

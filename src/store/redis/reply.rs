@@ -1,15 +1,20 @@
-//! Reading the script's reply.
-
-use std::iter::zip;
+//! Reading the script's reply: a row of MessagePack values. They are the time, an answer for each
+//! operation and, unless all took shortcuts, the news.
 
 use redis::Value;
+use rmp_serde::{Deserializer, decode::ReadReader};
+use serde::de::DeserializeOwned;
 
 use crate::{
     lease::{Cause, Lease, LeaseId, Lock, Millis},
     store::{Applied, Ended, News, Op, Released, Reply, Ticked},
 };
 
-const NOT_THE_SCRIPTS: &str = "Redis's reply is not the script's";
+/// The first bytes of a shortcut's answers: an array of three, and a 64-bit integer. A `Reply` is
+/// a map or a string.
+pub const RECORD: u8 = 0x93;
+pub const TICKET: u8 = 0xcf;
+
 const ANOTHER_BATCH: &str = "Redis answered another batch";
 
 pub enum Answer {
@@ -19,87 +24,94 @@ pub enum Answer {
 }
 
 pub fn answer(reply: &Value, ops: &[Op]) -> Result<Answer, String> {
-    let (now_us, answers, general) = match reply {
-        Value::Int(now_us) => return Ok(Answer::TooLate(now_us.unsigned_abs())),
-        Value::Array(parts) => match &parts[..] {
-            [Value::Int(now_us), Value::Array(answers), general @ ..] => {
-                (now_us.unsigned_abs(), answers, general.first())
-            }
-            _ => return Err(NOT_THE_SCRIPTS.into()),
-        },
-        _ => return Err(NOT_THE_SCRIPTS.into()),
-    };
-    let (general, mut news): (Vec<Reply>, News) =
-        general.map(unpack).transpose()?.unwrap_or_default();
-    let (mut general, mut replies) = (general.into_iter(), Vec::with_capacity(ops.len()));
-    for (op, answer) in zip(ops, answers) {
-        replies.push(match answer {
-            Value::Int(0) => general.next().ok_or(ANOTHER_BATCH)?,
-            answer => from_shortcut(op, answer, now_us / 1000, &mut news)?,
-        });
+    match reply {
+        Value::Int(now_us) => Ok(Answer::TooLate(now_us.unsigned_abs())),
+        Value::BulkString(bytes) => Row::new(bytes).applied(ops).map(Answer::Applied),
+        _ => Err("Redis's reply is not the script's".into()),
     }
-    if answers.len() != ops.len() || general.next().is_some() {
-        return Err(ANOTHER_BATCH.into());
-    }
-    Ok(Answer::Applied(Applied {
-        now_us,
-        replies,
-        news,
-    }))
 }
 
-/// The reply, and the news, that an answer from `shortcuts.lua` stands for.
-fn from_shortcut(op: &Op, answer: &Value, now: Millis, news: &mut News) -> Result<Reply, String> {
-    match (op, answer) {
-        (Op::Acquire { .. }, Value::Int(ticket)) => Ok(Reply::Queued {
-            ticket: ticket.unsigned_abs(),
-            foreign: false,
-        }),
-        (Op::Acquire { .. }, _) => Ok(Reply::Granted {
-            lease: sole_lease(answer)?,
-            count: 1,
-            repeat: false,
-        }),
-        (Op::Release { name, .. }, _) => {
-            let Lease {
-                owner,
-                token,
-                acquired_at,
-                ..
-            } = sole_lease(answer)?;
-            news.ended.push(Ended {
-                id: LeaseId {
-                    name: name.clone(),
-                    token,
+pub struct Row<'a>(Deserializer<ReadReader<&'a [u8]>>);
+
+impl<'a> Row<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(Deserializer::new(bytes))
+    }
+
+    pub fn next_byte(&self) -> Option<u8> {
+        self.0.get_ref().first().copied()
+    }
+
+    pub fn take<T: DeserializeOwned>(&mut self) -> Result<T, String> {
+        T::deserialize(&mut self.0)
+            .map_err(|error| format!("Redis's reply is unreadable ({error})"))
+    }
+
+    fn applied(mut self, ops: &[Op]) -> Result<Applied, String> {
+        let now_us: u64 = self.take()?;
+        let (mut replies, mut released) = (Vec::with_capacity(ops.len()), Vec::new());
+        for op in ops {
+            replies.push(match self.next_byte() {
+                Some(RECORD) => self.shortcut(op, now_us / 1000, &mut released)?,
+                Some(TICKET) => Reply::Queued {
+                    ticket: self.take()?,
+                    foreign: false,
                 },
-                cause: Cause::Released,
-                held_ms: now.saturating_sub(acquired_at),
+                _ => self.take()?,
             });
-            Ok(Reply::Released(Released {
-                owner,
-                token,
-                count: 0,
-            }))
         }
-        (Op::Tick { .. }, Value::Array(parts)) => match &parts[..] {
-            [record, Value::Int(expired_at)] => Ok(Reply::Ticked(Ticked {
-                lease: sole_lease(record)?,
-                expired_at: expired_at.unsigned_abs(),
-            })),
-            _ => Err(NOT_THE_SCRIPTS.into()),
-        },
-        _ => Err(ANOTHER_BATCH.into()),
+        let mut news = match self.next_byte() {
+            Some(_) => self.take()?,
+            None => News::default(),
+        };
+        // Shortcuts come before any general operation on their lock.
+        released.append(&mut news.ended);
+        news.ended = released;
+        match self.next_byte() {
+            Some(_) => Err(ANOTHER_BATCH.into()),
+            None => Ok(Applied {
+                now_us,
+                replies,
+                news,
+            }),
+        }
     }
-}
 
-fn sole_lease(record: &Value) -> Result<Lease, String> {
-    let mut lock: Lock = unpack(record)?;
-    Ok(lock.leases.pop().ok_or(NOT_THE_SCRIPTS)?)
-}
-
-fn unpack<T: serde::de::DeserializeOwned>(value: &Value) -> Result<T, String> {
-    let Value::BulkString(bytes) = value else {
-        return Err(NOT_THE_SCRIPTS.into());
-    };
-    rmp_serde::from_slice(bytes).map_err(|error| format!("Redis's reply is unreadable ({error})"))
+    /// The reply that a lock's record stands for.
+    fn shortcut(
+        &mut self,
+        op: &Op,
+        now: Millis,
+        released: &mut Vec<Ended>,
+    ) -> Result<Reply, String> {
+        let lease = self.take::<Lock>()?.leases.pop().ok_or(ANOTHER_BATCH)?;
+        match op {
+            Op::Acquire { .. } => Ok(Reply::Granted {
+                lease,
+                count: 1,
+                repeat: false,
+            }),
+            Op::Tick { .. } => Ok(Reply::Ticked(Ticked {
+                lease,
+                expired_at: self.take()?,
+            })),
+            Op::Release { name, .. } => {
+                let Lease { owner, token, .. } = lease;
+                released.push(Ended {
+                    id: LeaseId {
+                        name: name.clone(),
+                        token,
+                    },
+                    cause: Cause::Released,
+                    held_ms: now.saturating_sub(lease.acquired_at),
+                });
+                Ok(Reply::Released(Released {
+                    owner,
+                    token,
+                    count: 0,
+                }))
+            }
+            _ => Err(ANOTHER_BATCH.into()),
+        }
+    }
 }

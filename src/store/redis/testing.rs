@@ -1,11 +1,12 @@
 //! What the contract tests need beyond the `Store` trait.
 
 use redis::{Connection, Value};
+use serde::de::IgnoredAny;
 
 use super::{
     RedisStore,
     delivery::NEVER,
-    reply::{self, Answer},
+    reply::{self, Answer, RECORD, Row, TICKET},
     script::Attempt,
 };
 use crate::{
@@ -28,8 +29,19 @@ impl RedisStore {
     /// Sends a batch, and also says of each operation whether it took a shortcut.
     pub fn trace(&self, redis: &mut Connection, ops: &[Op]) -> (Applied, Vec<bool>) {
         let reply = self.raw_reply(redis, ops, 0, None);
-        let answers = reply.as_sequence().unwrap()[1].as_sequence().unwrap();
-        let taken = answers.iter().map(|answer| *answer != Value::Int(0));
+        let Value::BulkString(bytes) = &reply else {
+            panic!("{reply:?}")
+        };
+        let mut row = Row::new(bytes);
+        row.take::<u64>().unwrap();
+        let taken = ops.iter().map(|op| {
+            let taken = matches!(row.next_byte(), Some(RECORD | TICKET));
+            row.take::<IgnoredAny>().unwrap();
+            if taken && matches!(op, Op::Tick { .. }) {
+                row.take::<Millis>().unwrap();
+            }
+            taken
+        });
         (applied(&reply, ops).unwrap(), taken.collect())
     }
 

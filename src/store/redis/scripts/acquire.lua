@@ -31,7 +31,7 @@ local function earlier_grant(lock, claim)
   end
   if not outcome then
     local lease = find_lease(lock, OP, claim.request)
-    return refusal or (lease and { Granted = { copy_lease(lease), 1, false } })
+    return refusal or (lease and { Granted = { lease, 1, false } })
   end
   local token, count, requests = unpack(outcome.Granted)
   local lease = find_lease(lock, TOKEN, token)
@@ -45,7 +45,7 @@ local function earlier_grant(lock, claim)
   end
   join(requests, claim.request)
   remember(claim.op, claim.fingerprint, outcome)
-  return { Granted = { copy_lease(lease), count, is_repeat } }
+  return { Granted = { lease, count, is_repeat } }
 end
 
 local function granted(lock, lease, claim, prior)
@@ -58,7 +58,7 @@ local function granted(lock, lease, claim, prior)
     remember(claim.op, claim.fingerprint, { Granted = { lease[TOKEN], count, { claim.request }, prior } })
   end
   lock.changed = true
-  return { Granted = { copy_lease(lease), count, false } }
+  return { Granted = { lease, count, false } }
 end
 
 local function grant(lock, claim, counter)

@@ -62,7 +62,7 @@ function on_lock.Renew(lock, fixed_ms, note, streamed, ...)
   lease[FOLLOWED], lease[CONFIRMED], lease[REENTERED_BY] = lease[FOLLOWED] or streamed, true, ''
   extend(lease)
   amend(lock, lease, note)
-  return { Renewed = copy_lease(lease) }
+  return { Renewed = lease }
 end
 
 local releases_since_first_sent, history_is_short
@@ -132,7 +132,7 @@ function on_lock.Break(lock, op, fingerprint, token, by, reason)
   local leases, foreign, index = {}, lock.foreign or {}, 1
   while lock.leases[index] do
     if token == 0 or lock.leases[index][TOKEN] == token then
-      append(leases, copy_lease(end_lease(lock, index, 'broken', by, reason)))
+      append(leases, end_lease(lock, index, 'broken', by, reason))
     else
       index = index + 1
     end
@@ -159,7 +159,7 @@ on_lock.Check = on_lock.Inspect
 local function tick(lock, lease, alive)
   local expired_at = tick_lease(lease, alive)
   lock.changed = true
-  return { copy_lease(lease), expired_at }
+  return { lease, expired_at }
 end
 
 local CAUSES = { 'released', 'undone', 'expired', 'abandoned', 'not_renewed', 'broken', 'vanished' }

@@ -22,18 +22,6 @@ local function memo_count()
   return call('HLEN', MEMOS) + memos_added
 end
 
-local NO_REENTRIES = {}
-
--- For a reply, since a later operation of the batch may change the lease.
-local function copy_lease(lease)
-  local copy, reentries = { unpack(lease) }, lease[REENTRIES]
-  copy[REENTRIES] = reentries[1] and {} or NO_REENTRIES
-  for i = 1, #reentries do
-    copy[REENTRIES][i] = reentries[i]
-  end
-  return copy
-end
-
 local function cause_of_expiry(lease)
   if lease[FIXED_MS] > 0 or lease[EXPIRES_AT] >= max_hold_at(lease) then
     return 'expired'
@@ -124,12 +112,8 @@ local function admits(lock, shared, limit)
   return true
 end
 
-local function copy_lock(lock)
-  local leases = {}
-  for i, lease in ipairs(lock.leases) do
-    leases[i] = copy_lease(lease)
-  end
-  return { leases, lock.reserved_until, lock.reserved_by }
+local function stored_form(lock)
+  return { lock.leases, lock.reserved_until, lock.reserved_by }
 end
 
 -- Makes the lock's own key last as long as anything holds it. Returns when it is next due.
@@ -159,7 +143,7 @@ end
 local function save_lock(lock)
   local due = save_key(lock)
   if due then
-    put_record(lock.name, pack_value({ lock.leases, lock.reserved_until, lock.reserved_by }), due)
+    put_record(lock.name, pack_value(stored_form(lock)), due)
   elseif records[lock.name] then
     drop_record(lock.name)
   end

@@ -77,5 +77,5 @@ local function view(lock, waiters)
   for i, place in ipairs(first_places(lock.name, waiters)) do
     shown[i] = { place.owner, place.shared, floor(place.ticket / 1000), place.note }
   end
-  return { copy_lock(lock), lock.foreign or {}, queue_length(lock.name), shown }
+  return { stored_form(lock), lock.foreign or {}, queue_length(lock.name), shown }
 end

@@ -9,11 +9,11 @@ local function run(index, kind, ...)
   return on_lock[kind](open_lock(ARGV[2 + index], KEYS[keys_taken]), ...)
 end
 
-local replies = {}
 for index = first_general, op_count do
   local op = ARGV[2 + op_count + index]
   if index == first_general or not try_shortcut(index, unpack_value(op)) then
-    append(replies, run(index, unpack_value(op)))
+    -- Packed at once, since a later operation may change a lease in it.
+    append(answers, pack_value(run(index, unpack_value(op))))
   end
 end
 save()
@@ -26,4 +26,5 @@ end
 if #abroad[ENDED] + #abroad[WAKES] + #abroad[CHANGED] > 0 then
   redis.pcall('PUBLISH', channel, pack_value({ node, abroad }))
 end
-return { now_us, answers, pack_value({ replies, news }) }
+append(answers, pack_value(news))
+return table.concat(answers)

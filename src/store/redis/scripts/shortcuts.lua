@@ -1,6 +1,6 @@
 -- The commonest operations, on a lock with at most one holder, at half the cost. Each does just
 -- what the general one would, or else changes nothing and returns nothing. None wakes a waiter.
--- They answer with the lock's record or a ticket, from which reply.rs makes the reply.
+-- They answer with a ticket or the lock's record, from which reply.rs makes the reply.
 
 local shortcuts = {}
 
@@ -37,7 +37,7 @@ local function queue_behind_holder(name, key, op, request, owner, api_key, _, no
       op = op, ticket = ticket, requests = { request }, fingerprint = '', key = api_key, owner = owner,
       shared = shared, max_holders = limit, note = note,
     })
-    return ticket
+    return pack_value(ticket)
   end
 end
 
@@ -97,6 +97,6 @@ function shortcuts.Tick(target, token, alive)
   local lease = target.waiting == 0 and sole_lease(target.name, target.key)
   if lease and lease[TOKEN] == token then
     local expired_at = tick_lease(lease, alive)
-    return { put_sole_lease(target.name, target.key, lease), expired_at }
+    return put_sole_lease(target.name, target.key, lease) .. pack_value(expired_at)
   end
 end

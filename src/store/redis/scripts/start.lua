@@ -1,7 +1,7 @@
 -- Runs the batch for as long as there are shortcuts.
 
--- For each operation so far, its shortcut's answer, or else 0.
-local answers = {}
+-- The time, and then an answer for each operation so far, all packed.
+local answers = { pack_value(now_us) }
 -- The locks that general operations have opened. Their records are out of date.
 local by_name = {}
 -- What a shortcut is told about its operation. One table serves them all.
@@ -17,12 +17,11 @@ local function try_shortcut(index, kind, ...)
     answer = shortcuts[kind](target, ...)
   end
   if answer then
-    keys_taken = keys_taken + target.keys
+    answers[1 + index], keys_taken = answer, keys_taken + target.keys
   elseif vacated then
     delete_key(vacated)
     vacated = nil
   end
-  answers[index] = answer or 0
   return answer
 end
 
@@ -33,5 +32,5 @@ end
 -- Each call makes the functions below anew, which costs more than several shortcuts.
 if first_general > op_count then
   write()
-  return { now_us, answers }
+  return table.concat(answers)
 end
