@@ -97,6 +97,6 @@ function shortcuts.Tick(target, token, alive)
   local lease = target.waiting == 0 and sole_lease(target.name, target.key)
   if lease and lease[TOKEN] == token then
     local expired_at = tick_lease(lease, alive)
-    return put_sole_lease(target.name, target.key, lease) .. pack_value(expired_at)
+    return put_sole_lease(target.name, target.key, lease), pack_value(expired_at)
   end
 end

@@ -9,15 +9,17 @@ local by_name = {}
 local target = { name = '', key = '', keys = 1, waiting = 0, is_next_too = false }
 
 local function try_shortcut(index, kind, ...)
-  local name, answer = ARGV[2 + index], nil
+  local name, answer, rest_of_answer = ARGV[2 + index], nil, nil
   if shortcuts[kind] and first_sent == 0 and not by_name[name] then
     target.name, target.key = name, KEYS[keys_taken + 1]
     target.keys = kind == 'Acquire' and with_redisson and 2 or 1
     target.waiting, target.is_next_too = queue_length(name), index < op_count and ARGV[3 + index] == name
-    answer = shortcuts[kind](target, ...)
+    answer, rest_of_answer = shortcuts[kind](target, ...)
   end
   if answer then
-    answers[1 + index], keys_taken = answer, keys_taken + target.keys
+    local n = #answers
+    answers[n + 1], answers[n + 2] = answer, rest_of_answer
+    keys_taken = keys_taken + target.keys
   elseif vacated then
     delete_key(vacated)
     vacated = nil
