@@ -31,7 +31,7 @@ end
 
 local function queue_behind_holder(name, key, op, request, owner, api_key, _, note, shared, limit)
   local lease = sole_lease(name, key)
-  if lease and not lease[SHARED] and lease[OWNER] ~= owner and call('HEXISTS', PLACES, place_id(name, op)) == 0 then
+  if lease and not lease[SHARED] and lease[OWNER] ~= owner and not call('HGET', PLACES, place_id(name, op)) then
     local ticket = next_token(0)
     write_place(name, {
       op = op, ticket = ticket, requests = { request }, fingerprint = '', key = api_key, owner = owner,
