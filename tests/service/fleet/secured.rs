@@ -143,6 +143,8 @@ async fn cluster() {
     let files = Certificates::new();
     let cluster = Cluster::start_with(&setup(&files), true).await;
     let node = node("rediss+cluster", &hosts(&cluster.servers[..1]), &files);
+    // The node makes some thirty handshakes at once.
+    let node = node.env("LEASEHOLD_STORE_TIMEOUT", "10s");
     let node = node.flag("--min-replicas", "1").start().await;
     use_every_route(&node).await;
     cluster.servers[..3].iter().for_each(assert_logged_in);

@@ -19,13 +19,16 @@ impl Cluster {
         Self::start_with(&Setup::default(), false).await
     }
 
-    /// With replicas, a failover begins after a second of silence.
+    /// With replicas and without TLS, a failover begins after a second of silence.
     pub async fn start_with(setup: &Setup, with_replicas: bool) -> Self {
         let count = if with_replicas { 2 * SHARDS } else { SHARDS };
         let bus_ports: Vec<_> = (0..count).map(|_| Port::reserve()).collect();
+        // Redis drops a link that is silent for half of this. On a busy machine a TLS handshake is,
+        // and the new ones that follow make it busier.
+        let node_timeout_ms = if setup.tls.is_some() { 15_000 } else { 1_000 };
         let server = async |bus: &Port| {
             let config = format!(
-                "cluster-enabled yes\ncluster-port {}\ncluster-node-timeout 1000\n\
+                "cluster-enabled yes\ncluster-port {}\ncluster-node-timeout {node_timeout_ms}\n\
                  cluster-require-full-coverage no\ncluster-replica-validity-factor 0\n\
                  repl-ping-replica-period 1\ntls-cluster {}",
                 bus.number(),
