@@ -64,7 +64,7 @@ impl Replicas {
         if let Err(Unconfirmed::TooFew(why)) = &outcome
             && !matches!(*last, Some((_, Err(_))))
         {
-            tracing::warn!(%why, "grants and renewals do not count");
+            tracing::warn!(%why, "calls that need replicas fail");
         }
         last.insert((began, outcome)).1.clone()
     }

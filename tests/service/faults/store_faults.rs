@@ -112,7 +112,6 @@ impl StoreFault {
         }
         self.take_away(&mut group.servers[old]);
         set_replication_password(group, old, "");
-        group.replaced(old).await;
         // On a busy machine the sentinels may fail over a second time.
         eventually("the new primary has a replica", async || {
             let primary = group.primary();

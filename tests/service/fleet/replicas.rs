@@ -92,7 +92,7 @@ async fn an_unconfirmed_renewal_promises_nothing() {
         "store_unavailable"
     );
     assert!(node.metrics().await.sum(ERRORS) > 0.0);
-    node.logged("grants and renewals do not count").await;
+    node.logged("calls that need replicas fail").await;
     // Looking needs no replica. A release is made, but a failover could still undo it.
     assert!(node.is_held("plain").await);
     node.release("plain", "owner=a")
@@ -125,6 +125,23 @@ async fn a_primary_without_replicas_neither_confirms_nor_denies_a_lease() {
     replicas[0].signal(Signal::SIGSTOP);
     for (call, _) in calls() {
         call.await.problem(503, "store_unavailable");
+    }
+}
+
+/// A failover could bring the lease back, so the caller must not hear that it has ended.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_unconfirmed_release_or_break_is_no_success() {
+    let (primary, mut replicas) = primary_and_replicas().await;
+    let node = node(&primary, "2").start().await;
+    for name in ["released", "broken"] {
+        node.acquire(name, "owner=a&lease=1m").await.token();
+    }
+    replicas[0].signal(Signal::SIGSTOP);
+    for (name, query) in [("released", "owner=a"), ("broken", "force=true")] {
+        node.release(name, query)
+            .await
+            .problem(503, "store_unavailable");
     }
 }
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
-use redis::{FromRedisValue, RedisResult};
+use redis::{Connection, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
 use super::{PATIENCE, Port, Process, Signal, eventually};
@@ -79,18 +79,21 @@ impl Redis {
     }
 
     pub fn try_run<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
-        // A read with a timeout fails if a handled signal arrives, as one does when a child ends.
-        SigSet::from(Signal::SIGCHLD).thread_block().unwrap();
-        let reply = self.query(words);
-        SigSet::from(Signal::SIGCHLD).thread_unblock().unwrap();
-        reply
+        self.connected(|connection| redis::Cmd::new().arg(words).query(connection))
     }
 
-    fn query<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
-        let mut connection =
-            redis::Client::open(self.url())?.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        redis::Cmd::new().arg(words).query(&mut connection)
+    fn connected<T>(&self, ask: impl FnOnce(&mut Connection) -> RedisResult<T>) -> RedisResult<T> {
+        let connect_and_ask = || {
+            let mut connection =
+                redis::Client::open(self.url())?.get_connection_with_timeout(PATIENCE)?;
+            connection.set_read_timeout(Some(PATIENCE))?;
+            ask(&mut connection)
+        };
+        // A read with a timeout fails if a handled signal arrives, as one does when a child ends.
+        SigSet::from(Signal::SIGCHLD).thread_block().unwrap();
+        let reply = connect_and_ask();
+        SigSet::from(Signal::SIGCHLD).thread_unblock().unwrap();
+        reply
     }
 
     /// One field of `INFO`, such as `role`. None if the server is down.
@@ -103,9 +106,7 @@ impl Redis {
         let mut write_and_wait = redis::pipe();
         write_and_wait.cmd("FUNCTION").arg("FLUSH").ignore();
         write_and_wait.cmd("WAIT").arg(replicas).arg(100);
-        redis::Client::open(self.url())
-            .and_then(|client| client.get_connection_with_timeout(PATIENCE))
-            .and_then(|mut connection| write_and_wait.query::<(usize,)>(&mut connection))
+        self.connected(|connection| write_and_wait.query::<(usize,)>(connection))
             .is_ok_and(|(count,)| count >= replicas)
     }
 
