@@ -47,7 +47,7 @@ pub struct Serve {
     #[arg(long, value_name = "TEXT")]
     key_prefix: Option<String>,
 
-    /// How many of Redis's replicas must confirm a grant, renewal or release [default: 0]
+    /// How many of Redis's replicas must confirm what is said about a lease [default: 0]
     #[arg(long, value_name = "N")]
     min_replicas: Option<String>,
 
