@@ -74,7 +74,11 @@ pub async fn run(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
     let cpu_growth = growth(|held| held.per_renewal.servers + held.per_renewal.redis);
     let memory_growth = growth(|held| held.bytes[0]);
     for (what, value, bound) in [
-        ("lost", full.missing.max(full.losses), Bound::Zero),
+        (
+            "lost",
+            full.missing.max(full.losses) + tenth.missing.max(tenth.losses),
+            Bound::Zero,
+        ),
         (
             "renewals with at most W/2 left",
             full.late_renewals,

@@ -47,7 +47,7 @@ struct Options {
     #[arg(long, default_value = "2500ms", value_parser = duration)]
     duration: Duration,
     /// Runs of each rate row on each system; the median is reported
-    #[arg(long, default_value = "3")]
+    #[arg(long, default_value = "5")]
     repeats: NonZeroUsize,
     /// How long the row `held` keeps up its load; a tenth of that at a tenth of the size
     #[arg(long, default_value = "3m", value_parser = duration)]

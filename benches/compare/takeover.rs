@@ -17,15 +17,19 @@ pub async fn run(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
     eprintln!("killed the node that held {count} leases");
 
     // After W, whatever has not been taken over has expired.
-    let (metrics, taken_over) = loop {
+    let (w, taken_over) = loop {
         let metrics = Metrics::read(survivor).await?;
         let watched = metrics.sum("leases", "")?;
-        if watched >= leases || killed.elapsed() > metrics.watchdog_timeout()? {
-            break (metrics, watched);
+        let w = metrics.watchdog_timeout()?;
+        if watched >= leases || killed.elapsed() > w {
+            break (w, watched);
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     };
     let seconds = killed.elapsed().as_secs_f64();
+    // Taking a lease over renews it once; only after W does a lack of further renewals show.
+    tokio::time::sleep(w + Duration::from_secs(1)).await;
+    let metrics = Metrics::read(survivor).await?;
     let missing = node::count_missing(survivor, &tokens).await? as f64;
     let losses = metrics.losses()?;
 
