@@ -146,7 +146,7 @@ impl Outbox {
             ops: waiting.ops.drain(..count).collect(),
             thens: waiting.thens.drain(..count).collect(),
             places: mem::take(&mut waiting.places),
-            is_hurried: waiting.is_hurried,
+            ..Batch::default()
         };
         waiting.is_hurried &= !waiting.ops.is_empty();
         let (node, store, manager) = (self.node.clone(), self.store.clone(), self.manager.clone());

@@ -68,6 +68,25 @@ async fn a_script_that_fails_remembers_nothing_that_it_did_not_save() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_script_that_fails_leaves_keys_and_records_in_step() {
+    let server = Server::start();
+    let (store, mut redis) = (server.store(&rules()), server.connect());
+    store.apply(0, &[acquire(&claim("ann"))]).await.unwrap();
+    redis.hset("leasehold:locks:lock:", "b", "damaged").unwrap();
+    let (before, name) = (server.dump(), Name::stored("b"));
+    let ops = [
+        release(owner("ann")),
+        acquire_named("c", &claim("bob")),
+        Op::Adopt { name },
+    ];
+
+    store.apply(0, &ops).await.unwrap_err();
+
+    assert_eq!(server.dump(), before);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_sign_of_life_that_comes_late_is_none() {
     let bed = Bed::redis();
     let Bed::Redis(server) = &bed else {

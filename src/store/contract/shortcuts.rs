@@ -12,7 +12,7 @@ use super::{
     server::Server,
 };
 use crate::{
-    lease::{Id, Millis, Name},
+    lease::{Claim, Id, Ids, Millis, Name},
     store::{Op, Reply, embedded::State},
 };
 
@@ -46,6 +46,10 @@ fn plain_ops(generator: &mut Generator, model: &State) -> Vec<Op> {
     let terms = match generator.rng.u32(..12) {
         0 => reserving(&owner, 5),
         1..4 => shared(&owner, 0),
+        4..6 => Claim {
+            op: Ids::digest(&[name.as_str(), &owner, &holder.to_string()]),
+            ..keyed(&owner)
+        },
         _ => claim(&owner),
     };
     let lapsed_ticket = u64::from(generator.rng.u32(..8) == 0) * generator.rng.u64(1..1 << 40);
@@ -125,4 +129,37 @@ fn a_shortcut_does_what_the_general_operation_would() {
     }
     let all = ["Granted", "Granted:waiter", "Queued", "Released", "Ticked"];
     assert_eq!(reached, all.map(String::from).into());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_hand_off_wakes_none_of_redissons_clients() {
+    let (server, [rules, _]) = (Server::start(), nodes());
+    let (store, mut redis) = (server.store(&rules), server.connect());
+    let mut send = |ops: &[Op]| {
+        let (applied, taken) = store.trace(&mut redis, ops);
+        let stats: String = redis::cmd("INFO")
+            .arg("commandstats")
+            .query(&mut redis)
+            .unwrap();
+        assert!(matches!(
+            applied.replies[0],
+            Reply::Granted { .. } | Reply::Released(_)
+        ));
+        (taken, stats.contains("cmdstat_publish"))
+    };
+    send(&[acquire(&claim("ann"))]);
+    let by_shortcut = [release(owner("ann")), acquire(&claim("bob"))];
+    assert_eq!(send(&by_shortcut), (vec![true, true], false));
+    let in_general = [release(owner("bob")), acquire(&reserving("cat", 1))];
+    assert_eq!(send(&in_general), (vec![true, false], false));
+
+    let other = Op::Release {
+        name: Name::stored("b"),
+        op: new_id(),
+        fingerprint: Id::default(),
+        caller: owner("dan"),
+    };
+    send(&[acquire_named("b", &claim("dan"))]);
+    assert_eq!(send(&[other]), (vec![true], true));
 }

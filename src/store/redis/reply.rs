@@ -77,7 +77,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The reply that a lock's record stands for.
+    /// The reply that a lock's record stands for. A tick's has one more value after it.
     fn shortcut(
         &mut self,
         op: &Op,

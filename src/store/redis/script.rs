@@ -17,6 +17,7 @@ const BODY: &str = concat!(
     include_str!("scripts/begin.lua"),
     include_str!("scripts/lease.lua"),
     include_str!("scripts/key.lua"),
+    include_str!("scripts/memos.lua"),
     include_str!("scripts/records.lua"),
     include_str!("scripts/places.lua"),
     include_str!("scripts/shortcuts.lua"),

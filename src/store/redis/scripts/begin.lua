@@ -1,6 +1,7 @@
 -- The files in this folder are joined, in the order that script.rs gives, into one script that
 -- runs a batch of operations. store/embedded is the same machine in Rust, and op.rs describes the
--- operations. This part reads the arguments and the clock.
+-- operations. Lua allows 200 locals at the top level of all these files together.
+-- This part reads the arguments and the clock.
 
 local call, pack_value, unpack_value = redis.call, cmsgpack.pack, cmsgpack.unpack
 local max, min, floor = math.max, math.min, math.floor
@@ -17,8 +18,8 @@ local node, W, max_count, max_holders, max_waiters, max_memos, history_size, sco
   with_redisson, create_counter = unpack_value(ARGV[1])
 -- `first_sent` is 0 unless this is a repeat whose first outcome is unknown.
 local not_after, first_sent, out_of_memory = unpack_value(ARGV[2])
--- Then come the operations' locks, and then the operations. Each is a row of values, not an array,
--- since tables take most of a script's time.
+-- Then come the names of the operations' locks, and then the operations. Each is a row of values,
+-- not an array, since tables take most of a script's time.
 local op_count = (#ARGV - 2) / 2
 
 local time = call('TIME')
@@ -58,4 +59,11 @@ end
 
 local function append(list, value)
   list[#list + 1] = value
+end
+
+-- Runs a command on a long list of arguments, a few at a time, as Lua's stack is small.
+local function call_with(command, key, arguments)
+  for from = 1, #arguments, 2000 do
+    call(command, key, unpack(arguments, from, min(from + 1999, #arguments)))
+  end
 end

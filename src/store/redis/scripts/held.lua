@@ -13,10 +13,6 @@ local function recall(op, fingerprint)
   return memo[2]
 end
 
-local function remember(op, fingerprint, outcome)
-  put_memo(op, pack_value({ fingerprint, outcome }))
-end
-
 -- An owner alone means the caller's own lease: under another key it is another holder.
 local function lease_of(lock, key, admin, owner, token)
   local lease, index

@@ -1,12 +1,14 @@
--- Writing a lock's own key, which is what Redisson's clients see.
+-- Writing a lock's own key, which is what Redisson's clients see. It is put off along with the
+-- record, so that a script that fails leaves no key without one, and a hand-off wakes no client.
 
-local function create_key(key)
-  call('HSET', key, 'mode', 'write', 'leasehold:scope', scope)
-end
+-- For the keys to be written: when each expires, or 0 to delete it; and whether Redis lacks it.
+local key_ends, is_new_key = {}, {}
 
-local function expire_key(key, at)
-  -- Redis deletes a key at once if this is not in its future, and its clock has moved on.
-  call('PEXPIREAT', key, digits(max(at, now + 100)))
+local function set_key(key, expires_at, is_absent)
+  if is_absent and not key_ends[key] then
+    is_new_key[key] = true
+  end
+  key_ends[key] = expires_at
 end
 
 local function delete_key(key)
@@ -25,4 +27,19 @@ local function delete_key(key)
   if first then
     redis.pcall('PUBLISH', releases .. ':' .. first, '0')
   end
+end
+
+local function write_keys()
+  for key, expires_at in next, key_ends do
+    if expires_at > 0 then
+      if is_new_key[key] then
+        call('HSET', key, 'mode', 'write', 'leasehold:scope', scope)
+      end
+      -- Redis deletes a key at once if this is not in its future, and its clock has moved on.
+      call('PEXPIREAT', key, digits(max(expires_at, now + 100)))
+    elseif not is_new_key[key] then
+      delete_key(key)
+    end
+  end
+  key_ends, is_new_key = {}, {}
 end

@@ -2,25 +2,6 @@
 
 local opened = {}
 local new_tombstones = {}
--- Packed, or false to delete. Redis does not roll back, so a memo that was written at once would
--- outlive a failed script, and tell a repeat of a change that was never saved.
-local new_memos, memos_added = {}, 0
-
-local function packed_memo(op)
-  if new_memos[op] == nil then
-    return call('HGET', MEMOS, op)
-  end
-  return new_memos[op]
-end
-
-local function put_memo(op, packed)
-  memos_added = memos_added + (packed and 1 or 0) - (packed_memo(op) and 1 or 0)
-  new_memos[op] = packed
-end
-
-local function memo_count()
-  return call('HLEN', MEMOS) + memos_added
-end
 
 local function cause_of_expiry(lease)
   if lease[FIXED_MS] > 0 or lease[EXPIRES_AT] >= max_hold_at(lease) then
@@ -116,28 +97,18 @@ local function stored_form(lock)
   return { lock.leases, lock.reserved_until, lock.reserved_by }
 end
 
--- Makes the lock's own key last as long as anything holds it. Returns when it is next due.
+-- Makes the lock's own key last as long as anything holds it. Returns when it is next due, if ever.
 local function save_key(lock)
   local expires_at, due = lock.reserved_until, lock.reserved_until > 0 and lock.reserved_until or math.huge
   for _, lease in ipairs(lock.leases) do
     expires_at = max(expires_at, lease[EXPIRES_AT])
     due = min(due, due_at(lease))
   end
-  if expires_at == 0 then
-    if lock.kind == 'ours' then
-      delete_key(lock.key)
-      lock.kind = 'absent'
-    end
-    return nil
+  if lock.kind == 'ours' or (lock.kind == 'absent' and expires_at > 0) then
+    set_key(lock.key, expires_at, lock.kind == 'absent')
+    lock.kind = expires_at > 0 and 'ours' or 'absent'
   end
-  if lock.kind == 'absent' then
-    create_key(lock.key)
-    lock.kind = 'ours'
-  end
-  if lock.kind == 'ours' then
-    expire_key(lock.key, expires_at)
-  end
-  return due
+  return expires_at > 0 and due
 end
 
 local function save_lock(lock)
@@ -150,34 +121,14 @@ local function save_lock(lock)
   lock.changed = false
 end
 
-local function save_memos()
-  local memos, deadlines, removed = {}, {}, {}
-  for op, packed in pairs(new_memos) do
-    if packed then
-      local n = #memos
-      memos[n + 1], memos[n + 2] = op, packed
-      deadlines[n + 1], deadlines[n + 2] = digits(now + MEMO_MS), op
-    else
-      append(removed, op)
-    end
-  end
-  call_with('HSET', MEMOS, memos)
-  call_with('ZADD', MEMO_DEADLINES, deadlines)
-  call_with('HDEL', MEMOS, removed)
-  call_with('ZREM', MEMO_DEADLINES, removed)
-  new_memos, memos_added = {}, 0
-end
-
+-- Also writes what general operations have changed in the opened locks.
 local function save()
   for _, lock in ipairs(opened) do
     if lock.changed then
       save_lock(lock)
     end
   end
-  write()
-  if next(new_memos) then
-    save_memos()
-  end
+  write_all()
   call_with('ZADD', TOMBSTONES, new_tombstones)
   new_tombstones = {}
 end

@@ -8,13 +8,6 @@ end
 
 local new_records, new_dues, added_names, dropped_names, new_events = {}, {}, {}, {}, {}
 
--- Runs a command on a long list of arguments, a few at a time, as Lua's stack is small.
-local function call_with(command, key, arguments)
-  for from = 1, #arguments, 2000 do
-    call(command, key, unpack(arguments, from, min(from + 1999, #arguments)))
-  end
-end
-
 local function put_record(name, record, due)
   local n = #new_records
   new_records[n + 1], new_records[n + 2] = name, record
@@ -36,7 +29,8 @@ local function record_event(name, kind, lease, at, by, reason, op)
     pack_value({ name, kind, lease[OWNER], lease[TOKEN], at, lease[NOTE], by or '', reason or '', op or '' }))
 end
 
-local function write()
+local function write_all()
+  write_keys()
   local removed = {}
   for _, name in ipairs(dropped_names) do
     if not records[name] then
@@ -49,6 +43,7 @@ local function write()
   call_with('HDEL', LOCKS, removed)
   call_with('ZREM', DUE, removed)
   call_with('ZREM', NAMES, removed)
+  write_memos()
   if #new_events > 0 then
     call_with('RPUSH', EVENTS, new_events)
     call('LTRIM', EVENTS, digits(-history_size), '-1')

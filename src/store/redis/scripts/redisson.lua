@@ -1,4 +1,4 @@
--- Reading the keys that Redisson's clients may have written.
+-- What Redisson's clients may have written: a lock's key, and its token counter.
 
 local JAVA_OWNER = '^(%x%x%x%x%x%x%x%x%-%x%x%x%x%-%x%x%x%x%-%x%x%x%x%-%x%x%x%x%x%x%x%x%x%x%x%x:%-?%d+)(.*)$'
 -- A larger hash is taken for data without being read.
@@ -27,7 +27,9 @@ end
 
 -- 'ours', 'absent', 'data', or 'foreign' with the holders.
 local function read_key(key, recorded)
-  if not recorded and call('EXISTS', key) == 0 then
+  if key_ends[key] then
+    return recorded and 'ours' or 'absent'
+  elseif not recorded and call('EXISTS', key) == 0 then
     return 'absent'
   end
   local mark = redis.pcall('HGET', key, 'leasehold:scope')
