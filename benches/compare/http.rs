@@ -20,6 +20,8 @@ pub struct Connection {
     host: String,
     request: Vec<u8>,
     reply: Vec<u8>,
+    /// Whether each request gets an idempotency key of its own.
+    pub is_keyed: bool,
 }
 
 impl Connection {
@@ -31,6 +33,7 @@ impl Connection {
             host: address.to_string(),
             request: Vec::new(),
             reply: Vec::with_capacity(4096),
+            is_keyed: false,
         })
     }
 
@@ -64,11 +67,16 @@ impl Connection {
 
     async fn send(&mut self, request: Arguments<'_>, body: &str) -> Result<()> {
         let (host, length) = (&self.host, body.len());
+        let key = if self.is_keyed {
+            format!("idempotency-key: {:x}\r\n", fastrand::u128(..))
+        } else {
+            String::new()
+        };
         self.request.clear();
         Write::write_fmt(
             &mut self.request,
             format_args!(
-                "{request} HTTP/1.1\r\nhost: {host}\r\ncontent-length: {length}\r\n\r\n{body}"
+                "{request} HTTP/1.1\r\nhost: {host}\r\n{key}content-length: {length}\r\n\r\n{body}"
             ),
         )?;
         Ok(self.stream.write_all(&self.request).await?)

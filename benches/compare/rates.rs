@@ -66,7 +66,9 @@ pub fn plan(options: &Options) -> Vec<Series> {
         }
     };
     let run = options.duration;
-    let usual = [Redis, File, Memory, Rlock, Etcd, Consul, Scripts, Empty];
+    let usual = [
+        Redis, Keyed, File, Memory, Rlock, Etcd, Consul, Scripts, Empty,
+    ];
     let title = "64 clients on different names";
     add(
         Row::Names,
@@ -77,9 +79,9 @@ pub fn plan(options: &Options) -> Vec<Series> {
         &[TwoNodes, Rfairlock],
     );
     let usual = [Redis, File, Rlock, Etcd, Consul];
-    let others = [Memory, Rfairlock, Scripts, Empty];
+    let others = [Keyed, Memory, Rfairlock, Scripts, Empty];
     add(Row::Single, "One client", (1, 1), run / 3, &usual, &others);
-    let usual = [Redis, TwoNodes, Rlock, Rfairlock, Etcd];
+    let usual = [Redis, Keyed, TwoNodes, Rlock, Rfairlock, Etcd];
     let title = "16 waiters on one name";
     add(Row::Waiters16, title, (16, 1), run, &usual, &[File, Memory]);
     let others = [TwoNodes, File, Memory];

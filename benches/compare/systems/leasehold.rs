@@ -51,9 +51,16 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub async fn connect(address: SocketAddr, name: String, waits: bool) -> Result<Self> {
+    pub async fn connect(
+        address: SocketAddr,
+        name: String,
+        waits: bool,
+        keyed: bool,
+    ) -> Result<Self> {
+        let mut connection = Connection::open(address).await?;
+        connection.is_keyed = keyed;
         Ok(Self {
-            connection: Connection::open(address).await?,
+            connection,
             name,
             query: if waits { "?wait=1m" } else { "" },
             token: 0,

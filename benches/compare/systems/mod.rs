@@ -20,6 +20,8 @@ use redisson::Jvm;
 pub enum Id {
     /// leasehold on Redis
     Redis,
+    /// leasehold on Redis, with an idempotency key on every call, as its Rust client sends
+    Keyed,
     /// Two leasehold nodes on one Redis, each with half of the clients
     TwoNodes,
     /// leasehold on its durable embedded store
@@ -44,7 +46,7 @@ impl Id {
     pub fn is_ours(self) -> bool {
         matches!(
             self,
-            Self::Redis | Self::TwoNodes | Self::File | Self::Memory
+            Self::Redis | Self::Keyed | Self::TwoNodes | Self::File | Self::Memory
         )
     }
 
@@ -56,7 +58,7 @@ impl Id {
     pub fn uses_redis(self) -> bool {
         matches!(
             self.host(),
-            Self::Redis | Self::TwoNodes | Self::Rlock | Self::Scripts
+            Self::Redis | Self::Keyed | Self::TwoNodes | Self::Rlock | Self::Scripts
         )
     }
 
@@ -73,6 +75,7 @@ impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Redis => "leasehold on Redis",
+            Self::Keyed => "leasehold on Redis, with keys",
             Self::TwoNodes => "leasehold on Redis, two nodes",
             Self::File => "leasehold on disk",
             Self::Memory => "leasehold in memory",
@@ -129,7 +132,7 @@ impl System {
         }
         let node = async |store| leasehold::start(&options.leasehold, store).await;
         let servers = match id {
-            Id::Redis => vec![node(&url).await?],
+            Id::Redis | Id::Keyed => vec![node(&url).await?],
             Id::TwoNodes => vec![node(&url).await?, node(&url).await?],
             Id::File => vec![node("file:data").await?],
             Id::Memory => vec![node("memory:").await?],
@@ -187,11 +190,12 @@ impl System {
         let addresses: Vec<_> = self.all_servers().map(|server| server.address).collect();
         let first = addresses[0];
         match id {
-            Id::Redis | Id::TwoNodes | Id::File | Id::Memory => {
+            Id::Redis | Id::Keyed | Id::TwoNodes | Id::File | Id::Memory => {
                 let nodes = &addresses[..self.servers.len()];
                 load.drive(async |client, name| {
                     let node = nodes[client % nodes.len()];
-                    leasehold::Holder::connect(node, name, load.is_contended()).await
+                    leasehold::Holder::connect(node, name, load.is_contended(), id == Id::Keyed)
+                        .await
                 })
                 .await
             }
