@@ -38,6 +38,15 @@ async fn a_renewed_lease_loses_a_reentry_but_does_not_end(bed: &Bed) {
     assert_eq!(held(&node).await.count(), 1);
 }
 
+async fn a_withdrawn_repeat_leaves_the_lease_to_the_first_request(bed: &Bed) {
+    let (node, first, repeat) = (bed.node(), keyed("ann"), keyed("ann"));
+    node.grant(&first).await;
+    node.batch(&[acquire(&repeat), withdraw(&repeat)]).await;
+    assert!(node.is_busy_for(&claim("bob")).await);
+    node.run(withdraw(&first)).await;
+    assert!(!node.is_busy_for(&claim("bob")).await);
+}
+
 async fn undone_reentries_give_the_terms_back_but_not_the_time_to_live(bed: &Bed) {
     let (node, watched, longer) = (bed.node(), with_grace(HOUR), with_grace(2 * HOUR));
     let first = node.grant(&fixed("ann", W / 2)).await;
@@ -77,6 +86,7 @@ async fn streams_hear_when_a_lease_is_fixed_again(bed: &Bed) {
 
 on_every_store!(
     a_renewed_lease_loses_a_reentry_but_does_not_end,
+    a_withdrawn_repeat_leaves_the_lease_to_the_first_request,
     undone_reentries_give_the_terms_back_but_not_the_time_to_live,
     terms_that_the_holder_was_shown_since_stay,
     streams_hear_when_a_lease_is_fixed_again,
