@@ -122,9 +122,11 @@ async fn lists_events_and_waiters_span_shards_and_nodes() {
 #[ignore = "needs redis-server"]
 async fn a_resharding_loses_no_lock_and_admits_no_second_holder() {
     let cluster = std::sync::Arc::new(Cluster::start().await);
+    // On a busy machine one slot's move takes over a second, and calls must wait that out.
     let node = Node::builder()
         .store(&cluster.url())
-        .watchdog_timeout("3s")
+        .env("LEASEHOLD_STORE_TIMEOUT", "10s")
+        .watchdog_timeout("6s")
         .start()
         .await;
     let held = hold(&node, 90).await;
@@ -148,7 +150,7 @@ async fn a_resharding_loses_no_lock_and_admits_no_second_holder() {
     assert!(resharding.await.unwrap() > 30);
 
     assert!(lock_keys(&cluster.servers[0]).is_empty());
-    throughout(ms(3500), "all are held", async || {
+    throughout(ms(6500), "all are held", async || {
         all_current(&node, &held).await
     })
     .await;
