@@ -1,4 +1,4 @@
--- The commonest operations, on a lock with at most one holder, at half the cost. Each does just
+-- The commonest operations, on a lock with at most one holder, with less work. Each does just
 -- what the general one would, or else changes nothing and gives no answer. None wakes a waiter.
 -- The answer is a ticket or the lock's record, from which reply.rs makes the reply.
 
