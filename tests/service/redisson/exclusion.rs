@@ -62,10 +62,15 @@ async fn contenders_from_both_sides_never_overlap(jar: &Jar) {
             tokio::time::sleep(ms(3)).await;
             count.set(seen + 1);
         };
-        let theirs = ["joe", "jan"].map(async |thread| {
+        // One Java writer can sleep through another's unlock, with no part of ours in it.
+        let threads: &[&str] = match kind {
+            Kind::Write => &["joe"],
+            _ => &["joe", "jan"],
+        };
+        let theirs = threads.iter().map(async |thread| {
             let lock = java.lock(thread, kind, name);
             for _ in 0..TURNS {
-                assert!(lock.try_lock(15_000, 60_000).await);
+                assert!(lock.try_lock(15_000, 60_000).await, "{name} was not woken");
                 increment().await;
                 lock.unlock().await;
             }
@@ -78,7 +83,7 @@ async fn contenders_from_both_sides_never_overlap(jar: &Jar) {
             }
         });
         tokio::join!(join_all(theirs), join_all(ours));
-        assert_eq!(count.get(), 4 * TURNS, "{kind:?}");
+        assert_eq!(count.get(), (threads.len() + 2) * TURNS, "{kind:?}");
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::support::{Redis, within_patience};
+use crate::support::within_patience;
 
 /// The lease time that asks for Redisson's watchdog.
 pub const WATCHDOG: i64 = -1;
@@ -124,9 +124,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub async fn connect(jvm: Arc<Jvm>, redis: &Redis, watchdog_ms: u64) -> Self {
+    pub async fn connect(jvm: Arc<Jvm>, url: &str, watchdog_ms: u64) -> Self {
         let id = jvm.new_id();
-        let line = format!("{id} main connect {} {watchdog_ms}", redis.url());
+        let line = format!("{id} main connect {url} {watchdog_ms}");
         assert_eq!(jvm.ask(&line).await, "done");
         Self { jvm, id }
     }

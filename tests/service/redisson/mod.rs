@@ -31,11 +31,12 @@ impl Pair {
     async fn start_with(jar: &Jar, node: NodeBuilder) -> Self {
         let jvm = jar.shared_jvm();
         let redis = Redis::start().await;
+        let url = &redis.url();
         let node = node
-            .store(&redis.url())
+            .store(url)
             .flag("--key-prefix", "")
             .watchdog_timeout(&format!("{W_MS}ms"));
-        let (java, node) = tokio::join!(Client::connect(jvm, &redis, W_MS), node.start());
+        let (java, node) = tokio::join!(Client::connect(jvm, url, W_MS), node.start());
         Self { java, node, redis }
     }
 

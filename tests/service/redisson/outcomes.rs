@@ -166,7 +166,7 @@ async fn the_wrong_owner_cannot_unlock(jar: &Jar) {
 /// Redisson's watchdog dies with its holder. Ours learns of the death from the `hold` stream.
 async fn a_killed_holder_loses_it_within_w(jar: &Jar) {
     let (pair, doomed) = (Pair::start(jar).await, jar.own_jvm());
-    let java = Client::connect(doomed.clone(), &pair.redis, W_MS).await;
+    let java = Client::connect(doomed.clone(), &pair.redis.url(), W_MS).await;
     let lock = java.lock("joe", Kind::Plain, THEIRS);
     assert!(lock.try_lock(0, WATCHDOG).await);
     let stream = pair.node.acquire(OURS, "hold=true").stream().await;

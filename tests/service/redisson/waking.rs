@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 
-use super::java::{Jar, Kind, Lock};
-use super::{Pair, on_both_jars};
-use crate::support::{encode, eventually, ms, throughout};
+use super::java::{Client, Jar, Kind, Lock};
+use super::{Pair, W_MS, on_both_jars};
+use crate::support::{Proxy, encode, eventually, ms, throughout};
 
 on_both_jars!(
     our_release_wakes_every_kind,
+    our_release_wakes_a_java_waiter_that_is_not_yet_asleep,
     breaking_a_java_holder_wakes_a_java_waiter,
     the_end_of_our_lease_lets_a_java_waiter_in,
     a_java_release_wakes_our_waiter,
@@ -49,6 +50,31 @@ async fn our_release_wakes_every_kind(jar: &Jar) {
             assert!(released.elapsed() < ms(5000), "{name} was not woken");
         }))
         .await;
+    }
+}
+
+/// The news of the release overtakes the refusal of Java's last attempt.
+async fn our_release_wakes_a_java_waiter_that_is_not_yet_asleep(jar: &Jar) {
+    let Pair { node, redis, .. } = &Pair::start(jar).await;
+    let proxy = Proxy::start(redis.address()).await;
+    let java = Client::connect(jar.shared_jvm(), &proxy.redis_url(), W_MS).await;
+    for kind in [Kind::Plain, Kind::Read, Kind::Write] {
+        let name = &format!("{kind:?}");
+        node.acquire(name, "owner=ann&lease=1m").await.ok();
+        redis.run::<()>(&["CONFIG", "RESETSTAT"]);
+        proxy.delay_replies(ms(500));
+        let waiter = java.lock(name, kind, name).wait(15_000);
+        // Each refusal reads the time to live.
+        eventually("Java is refused again after subscribing", async || {
+            let reads = redis.info("cmdstat_pttl");
+            reads.is_some_and(|reads| reads.starts_with("calls=2,"))
+        })
+        .await;
+        // The proxy must take the refusal in before it stops delaying.
+        throughout(ms(50), "Java waits", async || !waiter.is_finished()).await;
+        proxy.heal();
+        node.release(name, "owner=ann").await.ok();
+        assert!(waiter.await.unwrap(), "{name} was not woken");
     }
 }
 

@@ -98,7 +98,9 @@ impl Redis {
 
     /// One field of `INFO`, such as `role`. None if the server is down.
     pub fn info(&self, field: &str) -> Option<String> {
-        self.try_run::<redis::InfoDict>(&["INFO"]).ok()?.get(field)
+        self.try_run::<redis::InfoDict>(&["INFO", "ALL"])
+            .ok()?
+            .get(field)
     }
 
     /// Whether this many replicas confirm a write. One that has just come online may not yet.

@@ -20,7 +20,11 @@ local function delete_key(key)
   local releases = 'redisson_lock__channel:' .. tagged
   -- A user without the right to these channels still has working locks.
   redis.pcall('PUBLISH', releases, '0')
-  redis.pcall('PUBLISH', 'redisson_rwlock:' .. tagged, '1')
+  -- '1' wakes all who are asleep, and '0' one who may only be about to sleep.
+  local rw_releases = 'redisson_rwlock:' .. tagged
+  if redis.pcall('PUBLISH', rw_releases, '1') ~= 0 then
+    redis.pcall('PUBLISH', rw_releases, '0')
+  end
   -- RFairLock's waiters each listen on a channel of their own, and only the first may be granted.
   -- Only the empty prefix pays for this look.
   local first = scope == 'prefix=' and redis.pcall('LRANGE', 'redisson_lock_queue:' .. tagged, '0', '0')[1]
