@@ -135,13 +135,17 @@ pub fn annotate(caller: Caller, note: &str) -> Op {
     }
 }
 
-pub fn release(caller: Caller) -> Op {
+pub fn release_named(name: &str, caller: Caller) -> Op {
     Op::Release {
-        name: lock(),
+        name: Name::stored(name),
         op: new_id(),
         fingerprint: Id::default(),
         caller,
     }
+}
+
+pub fn release(caller: Caller) -> Op {
+    release_named(lock().as_str(), caller)
 }
 
 pub fn keyed_release(caller: Caller, fingerprint: &str) -> Op {

@@ -12,7 +12,7 @@ use super::{
     server::Server,
 };
 use crate::{
-    lease::{Claim, Id, Ids, Millis, Name},
+    lease::{Claim, Ids, Millis, Name},
     store::{Op, Reply, embedded::State},
 };
 
@@ -32,12 +32,7 @@ fn plain_ops(generator: &mut Generator, model: &State) -> Vec<Op> {
         .leases
         .first()
         .map_or(1, |lease| lease.token);
-    let release = |caller| Op::Release {
-        name: name.clone(),
-        op: new_id(),
-        fingerprint: Id::default(),
-        caller,
-    };
+    let release = |caller| release_named(name.as_str(), caller);
     let waiter = model.queues.iter(&name).nth(generator.pick(&[0, 0, 0, 1]));
     let knows_ticket = u64::from(generator.rng.u32(..6) > 0);
     let waiter =
@@ -154,12 +149,7 @@ fn a_hand_off_wakes_none_of_redissons_clients() {
     let in_general = [release(owner("bob")), acquire(&reserving("cat", 1))];
     assert_eq!(send(&in_general), (vec![true, false], false));
 
-    let other = Op::Release {
-        name: Name::stored("b"),
-        op: new_id(),
-        fingerprint: Id::default(),
-        caller: owner("dan"),
-    };
+    let other = release_named("b", owner("dan"));
     send(&[acquire_named("b", &claim("dan"))]);
     assert_eq!(send(&[other]), (vec![true], true));
 }
