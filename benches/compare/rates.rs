@@ -12,7 +12,7 @@ use crate::{Options, Result, Row, chart};
 /// The JVM's rate levels off after about 9 s on two cores. It first gets this many runs' time at
 /// its busiest, and then twice as many on each load, which has code of its own to compile.
 const JVM_WARM_UP_RUNS: u32 = 2;
-/// Lets caches and allocators settle on each load.
+/// Comes before every run, since a system has been idle while the others had their turns.
 const WARM_UP: Duration = Duration::from_millis(300);
 
 /// All runs of one row on one system.
@@ -100,7 +100,8 @@ pub async fn run(options: &Options, plan: &mut [Series], goals: &mut Goals) -> R
         .map_err(|error| format!("cannot write {}: {error}", options.chart.display()).into())
 }
 
-/// All take turns, so that a slow spell of the machine does not fall on one of them alone.
+/// All take turns, so that a slow spell of the machine does not fall on one of them alone. The
+/// order changes each round, so that none always runs in the wake of the same other.
 async fn measure(options: &Options, plan: &mut [Series]) -> Result<()> {
     let mut systems = HashMap::new();
     for series in plan.iter() {
@@ -116,17 +117,21 @@ async fn measure(options: &Options, plan: &mut [Series]) -> Result<()> {
                 system
             }
         };
-        let duration = match id.host() {
-            Id::Rlock => load.duration * 2 * JVM_WARM_UP_RUNS,
-            _ => WARM_UP,
-        };
-        system.run(id, Load { duration, ..load }).await?;
+        if id.host() == Id::Rlock {
+            let duration = load.duration * 2 * JVM_WARM_UP_RUNS;
+            system.run(id, Load { duration, ..load }).await?;
+        }
     }
+    let mut turns: Vec<&mut Series> = plan.iter_mut().collect();
+    let mut random = fastrand::Rng::with_seed(0);
     for round in 1..=options.repeats.get() {
-        for series in plan.iter_mut() {
-            let (id, title) = (series.system, series.title);
+        random.shuffle(&mut turns);
+        for series in &mut turns {
+            let (id, title, load) = (series.system, series.title, series.load);
             let system = systems.get_mut(&id.host()).ok_or("not started")?;
-            let sample = system.run(id, series.load).await?;
+            let duration = WARM_UP;
+            system.run(id, Load { duration, ..load }).await?;
+            let sample = system.run(id, load).await?;
             eprintln!(
                 "run {round}, {title}, {id}: {:.0} cycles/s",
                 sample.per_second
