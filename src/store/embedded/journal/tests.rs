@@ -4,6 +4,7 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use fastrand::Rng;
@@ -44,6 +45,16 @@ impl Disk {
         self.state.apply(&rules(), 1_000_000, ops);
         let changes = Changes::take(&mut self.state).unwrap();
         self.journal.commit(&mut self.folder, changes).unwrap();
+    }
+
+    /// Until fjall's threads have caught up, the folder's size says only how far behind they are.
+    fn settle(&self) {
+        let (database, records) = (&self.journal.database, &self.journal.records);
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while records.sealed_memtable_count() + database.active_compactions() > 0 {
+            assert!(Instant::now() < deadline, "fjall is still busy");
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
@@ -178,6 +189,7 @@ fn churn_does_not_fill_the_disk() {
         disk.commit(&Vec::from_iter(
             names.iter().map(|name| release_named(name)),
         ));
+        disk.settle();
         let files = walk(folder.path()).into_iter().flat_map(fs::metadata);
         let used: u64 = files.map(|file| file.blocks() * 512).sum();
         sizes.push(used / MIB);
