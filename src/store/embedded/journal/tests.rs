@@ -11,12 +11,9 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{
-    lease::Id,
-    store::{
-        Op,
-        contract::{bed::rules, ops::*},
-    },
+use crate::store::{
+    Op,
+    contract::{bed::rules, ops::*},
 };
 
 const MIB: u64 = 1 << 20;
@@ -55,15 +52,6 @@ impl Disk {
             assert!(Instant::now() < deadline, "fjall is still busy");
             std::thread::sleep(Duration::from_millis(1));
         }
-    }
-}
-
-fn release_named(name: &str) -> Op {
-    Op::Release {
-        name: Name::stored(name),
-        op: new_id(),
-        fingerprint: Id::default(),
-        caller: owner("ann"),
     }
 }
 
@@ -135,7 +123,10 @@ fn a_damaged_folder_is_refused_unless_nothing_is_lost() {
     drop(disk);
     fs::write(sound.path().join("db/0.jnl"), []).unwrap();
     let mut disk = Disk::open(sound.path()).unwrap();
-    disk.commit(&[release_named("b"), acquire_named("d", &claim("ann"))]);
+    disk.commit(&[
+        release_named("b", owner("ann")),
+        acquire_named("d", &claim("ann")),
+    ]);
     drop(disk);
     // This also cuts the journal, which fjall lays out as 64 MiB of zeros, to what it holds.
     let locks = Disk::open(sound.path()).unwrap().state.locks;
@@ -187,7 +178,7 @@ fn churn_does_not_fill_the_disk() {
         let acquires = names.iter().map(|name| acquire_named(name, &claim("ann")));
         disk.commit(&Vec::from_iter(acquires));
         disk.commit(&Vec::from_iter(
-            names.iter().map(|name| release_named(name)),
+            names.iter().map(|name| release_named(name, owner("ann"))),
         ));
         disk.settle();
         let files = walk(folder.path()).into_iter().flat_map(fs::metadata);
