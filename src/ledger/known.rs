@@ -163,6 +163,7 @@ impl Known {
                 is_pinned: Some(self.lock.is_pinned).filter(|&is| is || effects.admits),
                 window: decision.window.clone(),
                 absent: effects.absent.clone(),
+                follows: 0..0,
             },
             write,
             is_relied_on: false,

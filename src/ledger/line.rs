@@ -5,12 +5,13 @@ use std::{mem, time::Instant};
 use super::{
     known::{Known, Proposal, Touched},
     outcome::{Outcome, count_end, count_renewal},
+    rider::Rider,
 };
 use crate::{
     node::{Node, Timed, now},
     rules::{
-        Answer, Callers, Context, Decision, Id, Millis, Name, NoCallers, Op, Receipt, UNDRAWN,
-        millis,
+        Answer, Callers, Context, Decision, Id, Millis, Name, NoCallers, Op, Receipt, Tenure,
+        UNDRAWN, millis,
     },
     store::{Commit, Conflict, MAX_BATCH, Reply, StoreError, Update, Version},
 };
@@ -20,10 +21,14 @@ const MIN_CONFLICTS: u32 = 8;
 const MAX_TIMEOUTS: u32 = 3;
 /// The longest that a turn holds other nodes' writes up.
 const MAX_TURN_MS: Millis = 250;
+/// After this many conflicts in a row, a record takes no riders: theirs may be what fails it.
+const RIDDEN_CONFLICTS: u32 = 2;
 
 struct Sent {
     /// How many of the line's first operations it is for.
     ops: usize,
+    /// What its riders come to if it holds.
+    staked: Vec<(Id, Tenure)>,
     proposal: Proposal,
     at: Timed<()>,
 }
@@ -62,42 +67,73 @@ impl<T> Line<T> {
         self.sent.is_some()
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.is_sent() || !self.tasks.is_empty()
+    }
+
     pub fn conflicts(&self) -> u32 {
         self.conflicts.0
+    }
+
+    /// A listed one has its turn in another call.
+    pub fn takes_riders(&self) -> bool {
+        !(self.is_sent() || self.is_listed || self.without_room.is_some())
+            && self.conflicts() < RIDDEN_CONFLICTS
+    }
+
+    /// Those of the commit that has just been proposed, for this name and this place in its call.
+    pub fn riders(&self, at: (&Name, usize), callers: &dyn Callers) -> impl Iterator<Item = Rider> {
+        let decision = self.sent.iter().map(|sent| &sent.proposal.decision);
+        decision.flat_map(move |decision| {
+            let answers = self.tasks.iter().zip(&decision.answers);
+            let answers = answers.filter_map(|((op, _), answer)| Some((request_of(op)?, answer)));
+            (answers.chain(
+                decision
+                    .served
+                    .iter()
+                    .map(|(request, answer)| (*request, answer)),
+            ))
+            .filter_map(move |(request, answer)| Rider::of(at, callers.claim(request)?, answer))
+        })
     }
 
     /// Decides, and returns the commit with the count of its draws. None if nothing is left to do.
     pub fn propose(
         &mut self,
-        (name, known): (&Name, &mut Known),
+        (name, known, riders): (&Name, &mut Known, &[Rider]),
         (node, rank): (&Node, u32),
         context: &Timed<Context>,
         callers: &dyn Callers,
     ) -> Option<(Commit, u64)> {
         // An acquire that has had its answer must not be granted anew.
-        self.tasks.retain(|(op, _)| match op {
-            Op::Acquire { claim, .. } => callers.claim(claim.request).is_some(),
-            _ => true,
+        self.tasks.retain(|(op, _)| {
+            request_of(op).is_none_or(|request| callers.claim(request).is_some())
         });
         let (most, callers) = match self.without_room.take() {
             Some(ops) => (ops.min(MAX_BATCH), &NoCallers as _),
             None => (MAX_BATCH, callers),
         };
-        let ops = Some(self.decidable(most)).filter(|&ops| ops > 0)?;
+        let ops = Some(self.decidable(most)).filter(|&ops| ops + riders.len() > 0)?;
         let given = (&context.value, &self.receipts[..], callers);
-        let decision = known.decide(name, self.tasks[..ops].iter().map(|(op, _)| op), given);
-        let (is_relied_on, draws) = (self.is_relied_on(&decision), decision.effects.draws);
+        let own = self.tasks[..ops].iter().map(|(op, _)| op);
+        let mut decision = known.decide(name, own.chain(riders.iter().map(|it| &it.op)), given);
+        let ridden = riders.iter().zip(decision.answers.drain(ops..));
+        let staked = Vec::from_iter(ridden.filter_map(|(rider, answer)| rider.settled_by(&answer)));
+        let is_relied_on = !staked.is_empty() || self.is_relied_on(&decision);
+        let draws = decision.effects.draws;
         let asks_for_room = !decision.served.is_empty()
             || self.tasks[..ops].iter().any(|(op, _)| op.asks_for_room());
         let (mut commit, proposal) =
             known.propose(name, decision, (&node.ids, node.policy.watchdog_ms));
-        commit.is_relied_on = is_relied_on;
+        (commit.is_relied_on, commit.guard.follows) = (is_relied_on, Rider::followed(riders));
         if let Some(write) = &mut commit.write {
             (write.rank, write.turn_ms) = (rank + self.conflicts(), self.turn_ms);
             write.grows &= asks_for_room;
+            write.draws |= !riders.is_empty();
         }
         self.sent = Some(Sent {
             ops,
+            staked,
             proposal,
             at: context.with(()),
         });
@@ -108,10 +144,7 @@ impl<T> Line<T> {
     /// its first may have answered it.
     fn decidable(&self, most: usize) -> usize {
         let tasks = &self.tasks[..self.tasks.len().min(most)];
-        let request = |(op, _): &(Op, T)| match op {
-            Op::Acquire { claim, .. } => Some(claim.request),
-            _ => None,
-        };
+        let request = |(op, _): &(Op, T)| request_of(op);
         let is_second = |&index: &usize| {
             request(&tasks[index])
                 .is_some_and(|id| tasks[..index].iter().any(|task| request(task) == Some(id)))
@@ -142,7 +175,7 @@ impl<T> Line<T> {
             node.metrics.session_lapsed();
         }
         if reply.unconfirmed.is_none() {
-            out.partings = mem::take(&mut effects.partings);
+            (out.partings, out.staked) = (mem::take(&mut effects.partings), sent.staked);
             effects
                 .renewals
                 .iter()
@@ -294,6 +327,13 @@ impl<T> Line<T> {
     fn start_afresh(&mut self) {
         (self.conflicts.0, self.turn_ms) = (0, 0);
         self.receipts.clear();
+    }
+}
+
+fn request_of(op: &Op) -> Option<Id> {
+    match op {
+        Op::Acquire { claim, .. } => Some(claim.request),
+        _ => None,
     }
 }
 

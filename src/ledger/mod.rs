@@ -4,27 +4,30 @@
 //! each decision, and a conflict brings back what has changed, so the usual cost is one round trip.
 //! The manager, each watchdog and each sweep have a ledger of their own.
 
+mod batch;
 mod known;
 mod line;
 mod outcome;
+mod rider;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use self::line::Line;
 pub use self::{
+    batch::{Batch, Finished},
     known::{Known, Touched, peek},
     outcome::{Answered, Outcome, count_end, count_renewal},
 };
+use self::{line::Line, rider::Rider};
 use crate::{
     map::Map,
     node::{Node, Timed, now},
-    rules::{Answer, Callers, Name, NoCallers, Op},
-    store::{Call, MAX_BATCH, Reply, Store, StoreError, Update, Version, Work},
+    rules::{Answer, Callers, Context, Name, NoCallers, Op},
+    store::{Commit, MAX_BATCH, Store, StoreError, Update, Version, Work},
 };
 
 /// The rank of a ledger whose writes go before those of callers.
@@ -41,50 +44,6 @@ struct Slot<T> {
     used: Instant,
     /// The store denied a call that had it, so it goes alone until one succeeds.
     goes_alone: bool,
-}
-
-/// One call, to be made outside the ledger.
-pub struct Batch {
-    pub partition: usize,
-    round: u32,
-    call: Call,
-    node: Arc<Node>,
-    store: Arc<dyn Store>,
-}
-
-pub struct Finished {
-    pub partition: usize,
-    round: u32,
-    call: Call,
-    result: Result<Timed<Reply>, StoreError>,
-}
-
-impl Finished {
-    pub fn len(&self) -> usize {
-        self.call.commits().len()
-    }
-
-    pub fn is_answered(&self) -> bool {
-        self.result.is_ok()
-    }
-}
-
-impl Batch {
-    pub fn len(&self) -> usize {
-        self.call.commits().len()
-    }
-
-    pub async fn send(self) -> Finished {
-        Finished {
-            result: self
-                .node
-                .call(&*self.store, self.partition, &self.call)
-                .await,
-            partition: self.partition,
-            round: self.round,
-            call: self.call,
-        }
-    }
 }
 
 pub struct Ledger<T> {
@@ -125,15 +84,14 @@ impl<T> Ledger<T> {
     /// nothing, so it is only good for what the store will check later.
     pub fn guess(&mut self, name: &Name, op: &Op) -> Option<Timed<Answer>> {
         let context = self.node.context(self.store.partition_of(name));
-        let known = &mut self.slots.get_mut(name)?.known;
+        let Slot { known, used, .. } = &mut **self.slots.get_mut(name)?;
+        *used = context.asked;
         let mut decision = known.decide(name, [op], (&context.value, &[], &NoCallers));
         decision.answers.pop().map(|answer| context.with(answer))
     }
 
     pub fn is_busy_with(&self, name: &Name) -> bool {
-        self.slots
-            .get(name)
-            .is_some_and(|slot| !slot.line.tasks.is_empty())
+        self.slots.get(name).is_some_and(|slot| slot.line.is_busy())
     }
 
     /// How many locks are ready in one partition.
@@ -185,32 +143,32 @@ impl<T> Ledger<T> {
         self.unhurried.append(&mut self.put_off);
     }
 
-    /// Decides about at most `most` of the locks that are ready.
+    /// Decides about at most `most` of the records that are ready, and those that their riders need.
     pub fn batch(&mut self, partition: usize, most: usize, callers: &dyn Callers) -> Option<Batch> {
-        let mut context = self.node.context(partition);
-        let (ready, mut commits) = (&mut self.ready[partition], Vec::new());
-        let mut is_for_full_store = false;
-        while commits.len() < most.min(MAX_BATCH)
-            && let Some(name) = ready.pop_front()
-        {
-            let Some(slot) = self.slots.get_mut(&name) else {
-                continue;
-            };
-            // One commit that needs room would make a full store refuse the call again.
-            let needs_no_room = slot.line.without_room.is_some();
-            if !commits.is_empty() && (slot.goes_alone || needs_no_room != is_for_full_store) {
-                ready.push_front(name);
-                break;
-            }
-            is_for_full_store = needs_no_room;
-            slot.line.is_listed = false;
-            let (lock, sender) = ((&name, &mut slot.known), (&*self.node, self.rank));
-            if let Some((commit, draws)) = slot.line.propose(lock, sender, &context, callers) {
-                commits.push(commit);
-                context.value.drawn += draws;
-                if slot.goes_alone {
-                    break;
+        let node = self.node.clone();
+        let (mut context, mut commits) = (node.context(partition), Vec::new());
+        while commits.is_empty() && self.ready(partition) > 0 {
+            let (names, is_open) = self.take_ready(partition, most.min(MAX_BATCH));
+            // Sessions go last, since a rider's commit follows its lock's.
+            let mut sessions = BTreeMap::<Name, Vec<Rider>>::new();
+            for name in names {
+                if name.is_session() {
+                    sessions.entry(name).or_default();
+                } else if let Some(commit) = self.propose(&name, &[], &mut context, callers) {
+                    let riders = self.slots[&name]
+                        .line
+                        .riders((&name, commits.len()), callers);
+                    for rider in riders.filter(|it| is_open && self.can_carry(partition, it)) {
+                        sessions
+                            .entry(rider.record.clone())
+                            .or_default()
+                            .push(rider);
+                    }
+                    commits.push(commit);
                 }
+            }
+            for (name, riders) in sessions {
+                commits.extend(self.propose(&name, &riders, &mut context, callers));
             }
         }
         let (draws, paused_until) = (context.value.drawn, context.value.paused_until);
@@ -223,6 +181,51 @@ impl<T> Ledger<T> {
             node: self.node.clone(),
             store: self.store.clone(),
         })
+    }
+
+    /// The first names that can share a call, and whether any other record could join them.
+    fn take_ready(&mut self, partition: usize, most: usize) -> (Vec<Name>, bool) {
+        let (ready, mut names) = (&mut self.ready[partition], Vec::new());
+        let mut is_for_full_store = false;
+        while names.len() < most
+            && let Some(name) = ready.pop_front()
+        {
+            let Some(slot) = self.slots.get_mut(&name) else {
+                continue;
+            };
+            // One commit that needs room would make a full store refuse the call again.
+            let needs_no_room = slot.line.without_room.is_some();
+            if !names.is_empty() && (slot.goes_alone || needs_no_room != is_for_full_store) {
+                ready.push_front(name);
+                break;
+            }
+            (is_for_full_store, slot.line.is_listed) = (needs_no_room, false);
+            names.push(name);
+            if slot.goes_alone {
+                return (names, false);
+            }
+        }
+        (names, !is_for_full_store)
+    }
+
+    fn can_carry(&self, partition: usize, rider: &Rider) -> bool {
+        let slot = self.slots.get(&rider.record);
+        slot.is_some_and(|slot| slot.line.takes_riders() && !slot.goes_alone)
+            && self.store.partition_of(&rider.record) == partition
+    }
+
+    fn propose(
+        &mut self,
+        name: &Name,
+        riders: &[Rider],
+        context: &mut Timed<Context>,
+        callers: &dyn Callers,
+    ) -> Option<Commit> {
+        let Slot { known, line, .. } = &mut **self.slots.get_mut(name)?;
+        let sender = (&*self.node, self.rank);
+        let (commit, draws) = line.propose((name, known, riders), sender, context, callers)?;
+        context.value.drawn += draws;
+        Some(commit)
     }
 
     /// One outcome for each lock of the call.
@@ -337,7 +340,7 @@ impl<T> Ledger<T> {
             BRIEFLY.max(self.node.settings.watchdog_timeout / 2)
         };
         self.slots
-            .retain(|_, slot| !slot.line.tasks.is_empty() || now - slot.used < kept);
+            .retain(|_, slot| slot.line.is_busy() || now - slot.used < kept);
     }
 
     fn slot(&mut self, name: &Name) -> &mut Slot<T> {

@@ -6,7 +6,7 @@ use super::known::Touched;
 use crate::{
     metrics::{EndReason, Metrics, RenewalOutcome},
     node::Timed,
-    rules::{Answer, Cause, Ended, Id, Name, Op, Parting, Renewal},
+    rules::{Answer, Cause, Ended, Id, Name, Op, Parting, Renewal, Tenure},
     store::StoreError,
 };
 
@@ -19,6 +19,8 @@ pub struct Outcome<T> {
     pub answers: Vec<(Op, T, Answered)>,
     /// For waiters whose turn came, by request.
     pub served: Vec<(Id, Answered)>,
+    /// The stakes that riders have made, by request. Only a session's record has any.
+    pub staked: Vec<(Id, Tenure)>,
     pub ended: Vec<Ended>,
     /// Each with the session that should hear of it.
     pub partings: Vec<(Id, Parting)>,
@@ -37,6 +39,7 @@ impl<T> Outcome<T> {
             name: name.clone(),
             answers: Vec::new(),
             served: Vec::new(),
+            staked: Vec::new(),
             ended: Vec::new(),
             partings: Vec::new(),
             touched: None,

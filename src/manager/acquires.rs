@@ -14,7 +14,7 @@ use crate::{
     map::Map,
     metrics::AcquireOutcome,
     node::{Failure, Node, now},
-    rules::{ByKey, Callers, Claim, Id, Lock, Name, Op, Place, needs_attempt},
+    rules::{ByKey, Callers, Claim, Id, Lock, Name, Op, Place, Tenure, WAITERS, needs_attempt},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,10 +35,12 @@ pub struct Unanswered {
     pub patience: Patience,
     /// Once the store has queued it.
     pub place: Option<Place>,
-    /// Told whenever that happens.
+    /// Has that place, and is woken whenever one still needs its stake.
     pub queued: Option<watch::Sender<Option<Place>>>,
     /// Only for a member of a set.
     pub turn: Option<Turn>,
+    /// What a rider has made a stake for, in the call whose answer comes next.
+    pub staked: Option<Tenure>,
 }
 
 /// A bit that is set while a member of a set is next in line.
@@ -189,8 +191,12 @@ impl Acquires {
     pub fn set_place(&mut self, request: Id, place: Place) {
         if let Some(acquire) = self.requests.get_mut(&request) {
             acquire.place = Some(place);
+            let is_staked = acquire.staked.take_if(|it| *it == WAITERS).is_some();
             if let Some(queued) = &acquire.queued {
-                queued.send_replace(acquire.place);
+                queued.send_if_modified(|known| {
+                    *known = Some(place);
+                    !is_staked
+                });
             }
             self.queued
                 .entry(acquire.name.clone())

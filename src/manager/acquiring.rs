@@ -89,7 +89,7 @@ impl Locks {
         // Its session must know the token by which to report a loss.
         let holder = &grant.holder.value;
         if let Some(session) = holder.session.filter(|_| holder.token != holder.row) {
-            let (name, tenure, token) = (acquire.name, tenure_of(holder), holder.token);
+            let (name, tenure, token) = (acquire.name, holder.tenure(), holder.token);
             let enrol = SessionOp::Enrol {
                 name,
                 tenure,
@@ -129,6 +129,7 @@ impl Locks {
                 refusal = self.enrol_waits(acquire, bond, places.clone()) => return Err(refusal),
             };
             let outcome = match outcome {
+                Ok(grant) if grant.is_staked => Ok(grant),
                 Ok(mut grant) => {
                     let enrolled = self.enrol_grant(acquire, bond, &mut grant.holder).await;
                     enrolled.and(Ok(grant))
@@ -205,6 +206,7 @@ impl Locks {
             place: queued.as_ref().and_then(|queued| *queued.borrow()),
             queued,
             turn: None,
+            staked: None,
         })));
         let outcome = if wait.is_zero() {
             answered.await
@@ -222,7 +224,7 @@ impl Locks {
         outcome.unwrap_or(Err(Failure::ShuttingDown))
     }
 
-    /// Makes a stake whenever the acquire is queued, and returns only if the session refuses that.
+    /// Makes a stake whenever the acquire is queued without one, and returns only if the session refuses that.
     pub(super) async fn enrol_waits(
         &self,
         acquire: &Acquire,
@@ -246,7 +248,7 @@ impl Locks {
         bond: Bond,
         granted: &mut Timed<Holder>,
     ) -> Result<(), Failure> {
-        let (tenure, token) = (tenure_of(&granted.value), granted.value.token);
+        let (tenure, token) = (granted.value.tenure(), granted.value.token);
         let extended = self.enrol(acquire, bond, tenure, token).await?;
         // If the lease has ended meanwhile, the next heartbeat says so.
         if let Some((at, Answer::Renewed(holder))) = extended.map(Timed::split) {
@@ -308,12 +310,5 @@ impl Locks {
             request,
             withdrawal: Some(Op::Withdraw { op, request }),
         }
-    }
-}
-
-fn tenure_of(holder: &Holder) -> Tenure {
-    Tenure {
-        token: holder.row,
-        request: holder.tenure.unwrap_or_default(),
     }
 }

@@ -164,9 +164,7 @@ impl LockManager {
 
     fn finished(&mut self, finished: Finished) {
         self.sent[finished.partition] -= finished.len();
-        for outcome in self.desk.ledger.finish(finished, &self.desk.acquires) {
-            self.desk.absorb(outcome);
-        }
+        self.desk.finish(finished);
     }
 
     /// Gauges are counted afresh, so they cannot drift.

@@ -10,11 +10,10 @@ use super::{
     attendance::Attendance,
     hold::{Closed, Hold},
     kept::Kept,
-    sessions,
     streams::Streams,
 };
 use crate::{
-    ledger::{Answered, Known, Ledger, Outcome, Touched},
+    ledger::{Answered, Finished, Known, Ledger, Outcome, Touched},
     node::{Failure, Node, Timed},
     rules::{Answer, Id, Lock, Millis, Mirror, Name, Op, Parting, SessionOp, Step},
     store::{Hint, Store},
@@ -140,7 +139,7 @@ impl Desk {
     fn tell_sessions(&mut self, partings: Vec<(Id, Parting)>) {
         for (session, parting) in partings {
             let (name, is_loss) = (Name::of_session(session), parting.cause.is_some());
-            let strike = sessions::call(session, None, SessionOp::Strike(vec![parting]));
+            let strike = Op::session(session, None, SessionOp::Strike(vec![parting]));
             match is_loss {
                 true => self.ledger.push_unhurried(&name, strike, None),
                 // A busy session soon writes its next stake, and this then costs no commit.
@@ -167,7 +166,20 @@ impl Desk {
         self.fail_all(|_| true);
     }
 
-    pub fn absorb(&mut self, outcome: Outcome<Option<Caller>>) {
+    pub fn finish(&mut self, finished: Finished) {
+        let outcomes = self.ledger.finish(finished, &self.acquires);
+        // First, since the answers depend on them.
+        for &(request, tenure) in outcomes.iter().flat_map(|outcome| &outcome.staked) {
+            if let Some(acquire) = self.acquires.get_mut(request) {
+                acquire.staked = Some(tenure);
+            }
+        }
+        for outcome in outcomes {
+            self.absorb(outcome);
+        }
+    }
+
+    fn absorb(&mut self, outcome: Outcome<Option<Caller>>) {
         let (name, mut may_miss_waiters, mut has_failed) = (&outcome.name, false, false);
         self.tell_sessions(outcome.partings);
         for (op, caller, answered) in outcome.answers {
@@ -316,7 +328,8 @@ impl Desk {
         for attempt in attempts.into_iter().flatten() {
             self.ledger.push(name, attempt, None);
         }
-        if is_next && is_hinted && !self.ledger.is_busy_with(name) {
+        // Also if an acquire waits there for company: the hand-off must not wait with it.
+        if is_next && is_hinted {
             self.ledger.push(name, Op::Look, None);
         }
     }

@@ -53,7 +53,11 @@ impl Locks {
         match answer.split() {
             (at, Answer::Renewed(holder)) => {
                 let holder = at.with(holder);
-                Ok(Grant { holder, hold })
+                Ok(Grant {
+                    holder,
+                    hold,
+                    is_staked: false,
+                })
             }
             (at, other) => Err(at.with(other).into()),
         }

@@ -11,7 +11,7 @@ use crate::{
     ledger::Answered,
     metrics::AcquireOutcome,
     node::{Failure, Timed},
-    rules::{Answer, Callers, Claim, Id, Name, Op, Quota, Refusal},
+    rules::{Answer, Callers, Claim, Id, Name, Op, Quota, Refusal, WAITERS},
     store::StoreError,
 };
 
@@ -160,7 +160,11 @@ impl Desk {
                         .attach(&acquire.name, &holder, &mut self.orders)
                 };
                 let hold = acquire.claim.streamed.then(attach);
-                Ok(Grant { holder, hold })
+                Ok(Grant {
+                    holder,
+                    hold,
+                    is_staked: acquire.staked.is_some_and(|it| it != WAITERS),
+                })
             }
             other => Err(at.with(other).into()),
         });

@@ -165,4 +165,6 @@ pub struct Grant {
     pub holder: Timed<Holder>,
     /// The stream, if one was asked for. The node renews for the holder until it is dropped.
     pub hold: Option<Hold>,
+    /// Its stake was made in the same call of the store.
+    pub(super) is_staked: bool,
 }

@@ -18,8 +18,8 @@ use crate::{
     metrics::HeartbeatOutcome,
     node::{Failure, Timed},
     rules::{
-        Answer, Bond, Id, Millis, Name, Op, Parting, Refusal, Session, SessionCall, SessionOp,
-        SessionState, Stake, WAITERS, millis,
+        Answer, Bond, Id, Millis, Name, Op, Parting, Refusal, Session, SessionOp, SessionState,
+        Stake, WAITERS, millis,
     },
     store::MAX_BATCH,
 };
@@ -191,7 +191,10 @@ impl Locks {
         let keyed = keyed(end.idempotency_key.as_deref(), scope, &session);
         let api_key = end.admin.is_none().then_some(&end.api_key);
         let ended = self
-            .call(name.clone(), call(session, api_key, SessionOp::End(keyed)))
+            .call(
+                name.clone(),
+                Op::session(session, api_key, SessionOp::End(keyed)),
+            )
             .await?;
         if ended.value == Answer::Done {
             return Ok(());
@@ -214,8 +217,11 @@ impl Locks {
             };
             try_join_all(stakes.iter().map(dismiss)).await?;
         }
-        self.call(name, call(session, api_key, SessionOp::Forget(keyed)))
-            .await?;
+        self.call(
+            name,
+            Op::session(session, api_key, SessionOp::Forget(keyed)),
+        )
+        .await?;
         Ok(())
     }
 
@@ -235,7 +241,7 @@ impl Locks {
         id: Id,
         api_key: &SmolStr,
     ) -> Result<Timed<SessionState>, Failure> {
-        let check = call(id, Some(api_key), SessionOp::Check);
+        let check = Op::session(id, Some(api_key), SessionOp::Check);
         let guessed = self.guess(&Name::of_session(id), check).await;
         let is_good = |state: &Timed<SessionState>| {
             let session = &state.value.session;
@@ -257,15 +263,10 @@ impl Locks {
         op: SessionOp,
     ) -> Result<Timed<SessionState>, Failure> {
         shown(
-            self.call(Name::of_session(id), call(id, api_key, op))
+            self.call(Name::of_session(id), Op::session(id, api_key, op))
                 .await?,
         )
     }
-}
-
-pub fn call(id: Id, api_key: Option<&SmolStr>, op: SessionOp) -> Op {
-    let (id, api_key) = (Some(id), api_key.cloned());
-    Op::Session(Box::new(SessionCall { id, api_key, op }))
 }
 
 fn shown(answer: Timed<Answer>) -> Result<Timed<SessionState>, Failure> {

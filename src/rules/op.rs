@@ -116,6 +116,12 @@ pub enum Op {
 }
 
 impl Op {
+    /// For the record of this session, which must belong to `api_key` if that is given.
+    pub fn session(id: Id, api_key: Option<&SmolStr>, op: SessionOp) -> Self {
+        let (id, api_key) = (Some(id), api_key.cloned());
+        Self::Session(Box::new(SessionCall { id, api_key, op }))
+    }
+
     /// Whether a store that is full refuses it. The rest only finish or undo what has begun.
     pub fn asks_for_room(&self) -> bool {
         match self {

@@ -78,6 +78,11 @@ impl Stored for Patch {
             resolve(&mut waiter.ticket, stamp);
             resolve(&mut waiter.upgrades, stamp);
         }
+        for stake in &mut self.stakes {
+            let stake = Arc::make_mut(stake);
+            resolve(&mut stake.tenure.token, stamp);
+            resolve(&mut stake.upgraded, stamp);
+        }
         for number in &mut self.removed {
             resolve(number, stamp);
         }

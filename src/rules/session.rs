@@ -2,7 +2,7 @@
 //!
 //! A session has a record of its own, in the shape of a lock's: the header has the session, and each
 //! row is a stake. Its locks may be in other partitions, so no commit changes both sides. That is
-//! safe because a lease is granted before its stake is made, a deadline is committed before any lease
+//! safe because no stake is made before its lease is granted, a deadline is committed before any lease
 //! is extended to it, and a session that has ended stays ended.
 
 use std::sync::Arc;

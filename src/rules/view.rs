@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use super::{
     id::Id,
     label::Traits,
+    session::Tenure,
     tagged::{resolve, tagged},
     time::Millis,
     waiter::Waiter,
@@ -60,6 +61,14 @@ impl Holder {
             api_key: &self.api_key,
             client: &self.client,
             session: self.session,
+        }
+    }
+
+    /// That of the session under which its caller asked.
+    pub fn tenure(&self) -> Tenure {
+        Tenure {
+            token: self.row,
+            request: self.tenure.unwrap_or_default(),
         }
     }
 

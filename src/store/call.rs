@@ -3,7 +3,7 @@
 //! A *record* is what a store keeps under one name: a version, a time at which it is due, and a log
 //! of *entries*, which are bytes to the store.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::rules::{Event, Fencing, Id, Label, Millis, Mirror, Name, NodeId, Stored, Trail};
 
@@ -36,9 +36,9 @@ pub struct Mark {
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    /// Each commit is for another name, and stands or fails alone. Together they need `draws`
-    /// numbers, which the store draws as one run above all that it has drawn, and above its clock
-    /// in microseconds. The first of them is the call's *stamp*.
+    /// Each commit is for another name, and stands or fails by its own guard. Together they need
+    /// `draws` numbers, which the store draws as one run above all that it has drawn, and above its
+    /// clock in microseconds. The first of them is the call's *stamp*.
     Commit { commits: Vec<Commit>, draws: u64 },
     /// Lists the records that are due, oldest first, and drops some receipts that have lapsed.
     Due { skip: usize, limit: usize },
@@ -112,6 +112,8 @@ pub struct Guard {
     pub window: RangeInclusive<Millis>,
     /// Receipts that must not exist.
     pub absent: Vec<Id>,
+    /// Earlier commits of the same call, by their places from 0, which must all hold.
+    pub follows: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -210,6 +212,7 @@ impl Commit {
             is_pinned: None,
             window: 0..=Millis::MAX,
             absent: Vec::new(),
+            follows: 0..0,
         };
         Self {
             name,

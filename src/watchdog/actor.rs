@@ -322,6 +322,7 @@ fn renew(name: &Name, plan: Plan, context: &rules::Context) -> Option<(Commit, P
             is_pinned: None,
             window: context.window(),
             absent: Vec::new(),
+            follows: 0..0,
         },
         write: Some(Write {
             rank: URGENT,

@@ -99,6 +99,7 @@ impl Seeker<'_> {
                 turns: self.turns.clone(),
                 bit: 1 << index,
             }),
+            staked: None,
         })));
     }
 

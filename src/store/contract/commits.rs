@@ -121,6 +121,25 @@ async fn the_commits_of_one_call_stand_or_fail_alone(bed: &Bed) {
     }
 }
 
+async fn a_commit_that_follows_others_holds_only_if_they_all_do(bed: &Bed) {
+    bed.write(&create("held", "1")).await;
+    let follower = |name, follows| create(name, "1").guarded(|guard| guard.follows = follows);
+    let commits = [
+        create("a", "1"),
+        create("held", "2"),
+        create("b", "1"),
+        follower("c", 0..1),
+        follower("d", 0..2),
+        follower("e", 1..3),
+        follower("f", 2..4),
+        follower("g", 4..5),
+    ];
+    let reply = bed.call(&committing(commits.each_ref(), 1)).await;
+    let held = Vec::from_iter(reply.conflicts.iter().map(Option::is_none));
+    assert_eq!(held, [true, false, true, true, false, false, true, false]);
+    assert_eq!([bed.log("d").await.len(), bed.log("f").await.len()], [0, 1]);
+}
+
 async fn of_calls_that_race_through_two_lanes_one_wins(bed: &Bed) {
     let stores = [bed.store.clone(), bed.store.lane(Duration::from_secs(30))];
     let calls = [(); 8].map(|()| committing([&create("a", "1")], 1));
@@ -257,6 +276,7 @@ on_every_store!(
     a_window_includes_both_its_ends_and_no_more,
     a_conflict_returns_just_the_entries_that_are_missing,
     the_commits_of_one_call_stand_or_fail_alone,
+    a_commit_that_follows_others_holds_only_if_they_all_do,
     of_calls_that_race_through_two_lanes_one_wins,
     stamps_are_above_the_clock_and_all_that_was_drawn_before,
     bytes_get_the_calls_stamp_if_they_draw_and_else_the_records_last,

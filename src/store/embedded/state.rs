@@ -91,8 +91,10 @@ impl State {
                 if *draws > 0 {
                     self.last_drawn = reply.stamp + draws - 1;
                 }
-                let commit = |commit| self.commit(commit, reply.stamp, now);
-                reply.conflicts = commits.iter().map(commit).collect();
+                for commit in commits {
+                    let conflict = self.commit(commit, &reply);
+                    reply.conflicts.push(conflict);
+                }
             }
             Work::Due { skip, limit } => {
                 let has_more = self.drop_lapsed(now);
@@ -158,8 +160,10 @@ impl State {
         self.receipts.insert(id, receipt);
     }
 
-    fn commit(&mut self, commit: &Commit, stamp: u64, now: Millis) -> Option<Conflict> {
-        let (name, guard) = (&commit.name, &commit.guard);
+    /// `reply` is that of its call so far.
+    fn commit(&mut self, commit: &Commit, reply: &Reply) -> Option<Conflict> {
+        let (name, guard, now) = (&commit.name, &commit.guard, reply.now());
+        let followed = reply.conflicts.get(guard.follows.clone());
         let record = self.records.get(name);
         let version = record.map_or(Version::default(), |record| record.version);
         let mirror = match version.renewed_until {
@@ -178,9 +182,10 @@ impl State {
             && (version, Some(&mirror)) == (guard.version, guard.mirror.as_ref())
             && is_in_time
             && receipts.is_empty()
+            && followed.is_some_and(|followed| followed.iter().all(Option::is_none))
         {
             if let Some(write) = write {
-                self.write(name, write, stamp);
+                self.write(name, write, reply.stamp);
             }
             return None;
         }

@@ -162,6 +162,8 @@ impl<'a> Query<'a> {
             .bytes(receipts().map(|(_, kept)| &kept.id.0[..]))
             .numbers(receipts().map(|(_, kept)| signed(kept.until)))
             .bytes(receipts().map(|(_, kept)| &kept.bytes))
+            .numbers(all().map(|it| signed(it.guard.follows.start + 1)))
+            .numbers(all().map(|it| signed(it.guard.follows.end)))
     }
 
     fn with(mut self, value: impl Value<'a>, kind: Type) -> Self {

@@ -324,6 +324,8 @@ fn write_commits(command: &mut Cmd, row: &mut Row, commits: &[Commit], indexes: 
             .number(guard.window.end().saturating_add(1));
         row.number(absent + 1).number(absent + guard.absent.len());
         absent += guard.absent.len();
+        row.number(guard.follows.start + 1)
+            .number(guard.follows.end);
         if let Some(write) = write {
             row.write(write);
         }

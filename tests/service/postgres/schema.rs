@@ -81,7 +81,7 @@ async fn two_schemas_share_no_lock() {
 async fn an_older_revision_is_migrated_and_a_later_one_is_left_alone() {
     let (postgres, mut node) = one_node().await;
     let token = node.acquire("job", "").await.token();
-    for (revision, after) in [(0, "1"), (99, "99")] {
+    for (revision, after) in [(0, "2"), (99, "99")] {
         node.kill();
         if revision == 0 {
             postgres.value("DROP FUNCTION leasehold.run_commits").await;

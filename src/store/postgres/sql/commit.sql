@@ -1,7 +1,7 @@
 -- Checks each commit's guard, and makes the writes of those that hold.
 --
--- The arrays from `names` to `turns_ms` have one element for each commit. An array whose name ends in
--- _of says which commit each element of the next ones belongs to.
+-- The arrays from `names` to `turns_ms`, and the last two, have one element for each commit. An array
+-- whose name ends in _of says which commit each element of the next ones belongs to.
 CREATE OR REPLACE FUNCTION run_commits(
   not_after_us bigint, seen_epoch bigint, seen_writes bigint, pause_ms bigint,
   known_pause bigint, draw_count bigint, must_save boolean, history_size bigint, trail_size bigint, node bigint,
@@ -11,7 +11,8 @@ CREATE OR REPLACE FUNCTION run_commits(
   absent_of bigint[], absent bytea[],
   yielded_of bigint[], yielded bigint[],
   event_of bigint[], event_trails bigint[], new_events bytea[],
-  receipt_of bigint[], receipt_ids bytea[], receipt_untils bigint[], new_receipts bytea[]
+  receipt_of bigint[], receipt_ids bytea[], receipt_untils bigint[], new_receipts bytea[],
+  follows_from bigint[], follows_to bigint[]
 ) RETURNS TABLE (kind text, number bigint, bytes bytea) LANGUAGE plpgsql {planning} AS $$
 #variable_conflict use_variable
 DECLARE
@@ -70,7 +71,7 @@ BEGIN
       pinned := array_append(pinned, c.i);
     END IF;
     IF NOT is_current OR is_blocked OR c.i = ANY (answered) OR state.paused_until > known_pause
-      OR expects_pins[c.i] <> (c.i = ANY (pinned))
+      OR expects_pins[c.i] <> (c.i = ANY (pinned)) OR 0 = ANY (stamps[follows_from[c.i]:follows_to[c.i]])
     THEN
       IF turns_ms[c.i] > 0 AND NOT is_blocked AND now BETWEEN not_befores[c.i] AND not_afters[c.i] THEN
         outrun := array_append(outrun, c.i);

@@ -48,7 +48,7 @@ end
 local new_entries, old_entries, new_dues, old_names, new_tails, old_tails = {}, {}, {}, {}, {}, {}
 local new_events, new_receipts, receipt_ends, hints, new_flags, old_flags = {}, {}, {}, {}, {}, {}
 local old_mirrors, new_mirrors, expiries, new_counters, new_trails = {}, {}, {}, {}, {}
-local headless, conflicts, failed, is_lasting = {}, {}, {}, false
+local headless, conflicts, failed, has_failed, is_lasting = {}, {}, {}, {}, false
 
 local function add_pair(list, first, second)
   local length = #list
@@ -148,7 +148,7 @@ end
 
 -- `rank` and all after it are nil for a commit without a write.
 local function commit(index, known, mirror, counter, expected, not_before, too_late, absent_from, absent_to,
-    rank, turn_ms, expiry, ...)
+    follows_from, follows_to, rank, turn_ms, expiry, ...)
   local name, head, key = ARGV[3 + index], heads[index], KEYS[mirror]
   local look, holders = 'absent', nil
   if key and not (all_absent and mirror < first_counter) then
@@ -164,12 +164,16 @@ local function commit(index, known, mirror, counter, expected, not_before, too_l
       found[#found + 1] = { ARGV[first_receipt + place - 1], receipts[place] }
     end
   end
+  local is_cut_off = false
+  for place = follows_from, follows_to do
+    is_cut_off = is_cut_off or has_failed[place]
+  end
   local version = head and head:sub(1, VERSION_BYTES) or NO_VERSION
   local must_wait = rank and turns[name] and rank <= turns[name]
   local is_in_time = now >= not_before and now < too_late
-  if earlier or must_wait or found or version ~= known or look ~= expected
+  if earlier or must_wait or found or is_cut_off or version ~= known or look ~= expected
     or not is_in_time or paused_until > known_pause then
-    failed[#failed + 1] = index
+    failed[#failed + 1], has_failed[index] = index, true
     conflicts[#conflicts + 1] = { index, version, entries_since(name, head, known), look, holders or {}, found or {} }
     if rank and turn_ms > 0 and is_in_time and not must_wait then
       call('HSET', TURNS, name, pack_row(rank, now + turn_ms))
