@@ -9,12 +9,16 @@ use std::{
 use smol_str::SmolStr;
 use tokio::sync::{oneshot, watch};
 
-use super::request::Grant;
+use super::{
+    kept::Tally,
+    request::Grant,
+    usage::{SharedUsage, Usage},
+};
 use crate::{
     map::Map,
     metrics::AcquireOutcome,
     node::{Failure, Node, now},
-    rules::{ByKey, Callers, Claim, Id, Lock, Name, Op, Place, Tenure, WAITERS, needs_attempt},
+    rules::{Callers, Claim, Id, Lock, Name, Op, Place, Tenure, WAITERS, needs_attempt},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,23 +83,30 @@ impl Unanswered {
             place: self.place,
         }
     }
-}
 
-/// How many of the unanswered acquires count towards each limit.
-#[derive(Default)]
-pub struct Counts {
-    pub waiting: usize,
-    pub streamed: usize,
-    pub keyed: usize,
-    /// Those for one lock, each of which may become a lease.
-    pub single_by_key: ByKey,
-    pub waiting_by_key: ByKey,
-}
-
-impl Counts {
-    fn change_kept(&mut self, api_key: &SmolStr, change: impl Fn(&mut usize)) {
-        self.single_by_key.change(api_key, &change);
-        self.waiting_by_key.change(api_key, &change);
+    fn count(&self, usage: &mut Usage, change: fn(&mut usize)) {
+        let (claim, may_wait) = (&self.claim, self.patience != Patience::None);
+        for (count, applies) in [
+            (&mut usage.acquires, true),
+            (&mut usage.waiting, may_wait),
+            (&mut usage.streamed, claim.streamed),
+            (&mut usage.keyed, claim.keyed.is_some()),
+        ] {
+            if applies {
+                change(count);
+            }
+        }
+        for (by_key, applies) in [
+            (&mut usage.single_by_key, self.is_counted()),
+            (
+                &mut usage.waiting_by_key,
+                may_wait && claim.conversion.is_none(),
+            ),
+        ] {
+            if applies {
+                by_key.change(&claim.api_key, change);
+            }
+        }
     }
 }
 
@@ -109,7 +120,7 @@ pub struct Acquires {
     /// The places that are kept between two polls, by operation: until when, and their API keys.
     /// They go on counting towards quotas.
     kept: Map<Id, (Instant, SmolStr)>,
-    pub counts: Counts,
+    usage: SharedUsage,
 }
 
 impl Callers for Acquires {
@@ -119,19 +130,15 @@ impl Callers for Acquires {
 }
 
 impl Acquires {
-    pub fn new(node: Arc<Node>) -> Self {
+    pub fn new(node: Arc<Node>, usage: SharedUsage) -> Self {
         Self {
             node,
             requests: Map::default(),
             queued: Map::default(),
             next: Map::default(),
             kept: Map::default(),
-            counts: Counts::default(),
+            usage,
         }
-    }
-
-    pub fn len(&self) -> usize {
-        self.requests.len()
     }
 
     pub fn get_mut(&mut self, request: Id) -> Option<&mut Unanswered> {
@@ -183,8 +190,8 @@ impl Acquires {
         }
     }
 
-    pub fn add(&mut self, acquire: Unanswered) {
-        self.count(&acquire, |count| *count += 1);
+    pub fn add(&mut self, acquire: Unanswered, usage: &mut Usage) {
+        acquire.count(usage, |count| *count += 1);
         self.requests.insert(acquire.claim.request, acquire);
     }
 
@@ -208,7 +215,7 @@ impl Acquires {
     /// A repeat has no outcome of its own.
     pub fn remove(&mut self, request: Id, outcome: Option<AcquireOutcome>) -> Option<Unanswered> {
         let acquire = self.requests.remove(&request)?;
-        self.count(&acquire, |count| *count -= 1);
+        acquire.count(&mut self.usage.lock(), |count| *count -= 1);
         if let Some(turn) = &acquire.turn {
             turn.set(false);
         }
@@ -227,59 +234,33 @@ impl Acquires {
 
     /// This poll has been answered, and its place is kept.
     pub fn keep(&mut self, claim: &Claim) {
-        self.take_up(claim);
+        let usage = self.usage.clone();
+        let usage = &mut usage.lock();
+        self.take_up(claim, usage);
         if let Some(keep_ms) = claim.keep_ms.filter(|_| !claim.api_key.is_empty()) {
             let until = now() + Duration::from_millis(keep_ms);
             self.kept.insert(claim.op(), (until, claim.api_key.clone()));
-            self.counts.change_kept(&claim.api_key, |count| *count += 1);
+            usage.count_place(&claim.api_key, |count| *count += 1);
         }
     }
 
-    pub fn take_up(&mut self, claim: &Claim) {
+    pub fn take_up(&mut self, claim: &Claim, usage: &mut Usage) {
         if let Some((_, api_key)) = self.kept.remove(&claim.op()) {
-            self.counts.change_kept(&api_key, |count| *count -= 1);
+            usage.count_place(&api_key, |count| *count -= 1);
         }
     }
 
     pub fn drop_lapsed_places(&mut self) {
         let now = now();
         for (_, (_, api_key)) in self.kept.extract_if(|_, (until, _)| *until < now) {
-            self.counts.change_kept(&api_key, |count| *count -= 1);
+            (self.usage.lock()).count_place(&api_key, |count| *count -= 1);
         }
     }
 
-    /// The waiters, by group.
-    pub fn tally(&self) -> Vec<usize> {
-        let mut groups = vec![0; self.node.metrics.group_count()];
-        for acquire in self
-            .requests
-            .values()
-            .filter(|acquire| acquire.place.is_some())
-        {
-            groups[acquire.group] += 1;
-        }
-        groups
-    }
-
-    fn count(&mut self, acquire: &Unanswered, change: impl Fn(&mut usize)) {
-        let counts = &mut self.counts;
-        for (count, applies) in [
-            (&mut counts.waiting, acquire.patience != Patience::None),
-            (&mut counts.streamed, acquire.claim.streamed),
-            (&mut counts.keyed, acquire.claim.keyed.is_some()),
-        ] {
-            if applies {
-                change(count);
-            }
-        }
-        let is_waiting = acquire.patience != Patience::None && acquire.claim.conversion.is_none();
-        for (by_key, applies) in [
-            (&mut counts.single_by_key, acquire.is_counted()),
-            (&mut counts.waiting_by_key, is_waiting),
-        ] {
-            if applies {
-                by_key.change(&acquire.claim.api_key, &change);
-            }
+    /// Adds the waiters to their groups.
+    pub fn tally(&self, groups: &mut [Tally]) {
+        for acquire in self.requests.values() {
+            groups[acquire.group].waiters += usize::from(acquire.place.is_some());
         }
     }
 }

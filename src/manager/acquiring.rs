@@ -7,8 +7,8 @@ use tokio::sync::{oneshot, watch};
 
 use super::{
     acquires::{Patience, Unanswered},
-    actor::{Command, LockManager},
     claims::fingerprinted,
+    clerk::{Clerk, Command},
     handle::{Locks, keyed},
     request::{Acquire, Convert, Grant, Terms},
 };
@@ -27,9 +27,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Two estimates of a store's clock differ by about this much.
 const CLOCK_NOISE_MS: Millis = 2;
 
-/// Tells the manager when a caller goes away, even with its grant already in the channel.
+/// Tells the lock's clerk when a caller goes away, even with its grant already in the channel.
 pub struct IfDropped<'a> {
-    manager: &'a Addr<LockManager>,
+    clerk: &'a Addr<Clerk>,
     name: &'a Name,
     request: Id,
     /// None once the caller has its answer.
@@ -40,7 +40,7 @@ impl Drop for IfDropped<'_> {
     fn drop(&mut self) {
         if let Some(withdrawal) = self.withdrawal.take() {
             let (name, request) = (self.name.clone(), self.request);
-            self.manager
+            self.clerk
                 .do_send(Command::HangUp(name, request, withdrawal));
         }
     }
@@ -192,7 +192,8 @@ impl Locks {
         })?;
         let (wait, request) = (acquire.terms.wait, claim.request);
         let (answer, mut answered) = oneshot::channel();
-        self.manager.do_send(Command::Acquire(Box::new(Unanswered {
+        let clerk = self.clerks.of(&acquire.name);
+        clerk.do_send(Command::Acquire(Box::new(Unanswered {
             name: acquire.name.clone(),
             claim,
             group,
@@ -216,7 +217,7 @@ impl Locks {
             match tokio::time::timeout_at((acquire.arrived + wait).into(), &mut answered).await {
                 Ok(outcome) => outcome,
                 Err(_) => {
-                    self.manager.do_send(Command::GiveUp(request));
+                    clerk.do_send(Command::GiveUp(request));
                     answered.await
                 }
             }
@@ -305,7 +306,7 @@ impl Locks {
     pub(super) fn if_dropped<'a>(&'a self, name: &'a Name, claim: &Claim) -> IfDropped<'a> {
         let (op, request) = (claim.op(), claim.request);
         IfDropped {
-            manager: &self.manager,
+            clerk: self.clerks.of(name),
             name,
             request,
             withdrawal: Some(Op::Withdraw { op, request }),

@@ -1,130 +1,59 @@
-//! The actor itself. It only routes: no handler waits for I/O, and it has four timers in all.
+//! The `LockManager` actor: what concerns all of a node's leases at once. A request for one lock
+//! goes straight to its clerk, so this thread bounds nothing.
 
-use std::{
-    mem,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{mem, sync::Arc, time::Duration};
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
-use tokio::sync::{oneshot, watch};
+use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture};
+use futures_util::future::try_join_all;
+use tokio::sync::oneshot;
 
-use super::{
-    acquires::Unanswered,
-    desk::{Caller, Desk},
-    hold::Closed,
-};
+use super::{clerk::Command, clerks::Clerks, kept::Tally, usage::SharedUsage};
 use crate::{
-    ledger::Finished,
-    node::{Node, Thread, Timed, now},
-    rules::{Answer, Id, Name, Op, PRESENCE_MS},
-    store::{Hint, MAX_BATCH, Store},
+    node::Node,
+    store::{Hint, Store},
     watchdog::{Report, Watchdogs},
 };
 
-const REFRESH_EVERY: Duration = Duration::from_millis(PRESENCE_MS / 4);
-/// How long orders for the watchdogs gather. Far less than the shortest lease.
-const ORDER_DELAY: Duration = Duration::from_millis(5);
-/// How long an operation waits for company, if it is in no hurry.
-const HURRY_DELAY: Duration = Duration::from_millis(1);
-/// How long one that nobody waits for does.
-const CATCH_UP_DELAY: Duration = Duration::from_millis(50);
-/// A run of locks this short is not worth a second call of the store.
-const MIN_SPLIT: usize = 32;
-/// The most commits on their way at once. More would only wait in the store, ahead of renewals.
-const MAX_SENT: usize = 16 * MAX_BATCH;
-/// A census may take one part in this many of the manager's time, however often it is asked for.
-const CENSUS_SHARE: u32 = 20;
-/// A census that is quicker than this is always made.
-const CHEAP_CENSUS: Duration = Duration::from_millis(5);
+const WATCH_EVERY: Duration = Duration::from_millis(500);
 
+/// Each is answered once every clerk has done its part, with whether they all live.
 #[derive(Message)]
-#[rtype(result = "()")]
-pub enum Command {
-    Acquire(Box<Unanswered>),
-    /// The wait of the acquire with this request id is over.
-    GiveUp(Id),
-    /// The caller of the acquire with this request id gets no grant, and this takes it back.
-    HangUp(Name, Id, Op),
-    /// This member of a set no longer waits here. Its own steps see to its place.
-    Forget(Id),
-    /// Any operation that is answered by one decision.
-    Call(Name, Op, Caller),
-    /// What an operation would be answered by this node's memory, if it has one of that record.
-    Guess(Name, Op, oneshot::Sender<Timed<Answer>>),
-    /// A heartbeat wants to hear of its session's losses.
-    Listen(Name, oneshot::Sender<watch::Receiver<()>>),
-    Hint(Hint),
-    Flush,
-    Finished(Box<Finished>),
-    Census,
+#[rtype(result = "bool")]
+pub enum Round {
     Ping,
-    Stop(oneshot::Sender<()>),
+    Census,
+    Stop,
     /// The node stops without waiting for the store any longer.
     Abandon,
 }
 
-/// Which of the things that happen later have been asked for.
-#[derive(Default)]
-struct Pending {
-    flush: bool,
-    hurry: bool,
-    catch_up: bool,
-    orders: bool,
-}
-
 pub struct LockManager {
-    node: Arc<Node>,
-    desk: Desk,
-    watchdogs: Watchdogs,
-    /// Where the store is called.
-    calls: Thread,
-    pending: Pending,
-    /// By partition, the commits on their way.
-    sent: Vec<usize>,
-    was_behind: bool,
-    next_census: Instant,
-    stopped: Option<oneshot::Sender<()>>,
+    pub node: Arc<Node>,
+    pub store: Arc<dyn Store>,
+    pub clerks: Clerks,
+    pub usage: SharedUsage,
+    pub watchdogs: Watchdogs,
+    pub was_behind: bool,
 }
 
 impl Actor for LockManager {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let (store, manager) = (self.desk.ledger.store.clone(), ctx.address());
-        let hear = Box::new(move |hint| manager.do_send(Command::Hint(hint)));
-        (self.calls).spawn(async move { store.listen(hear).await });
-        self.refresh(ctx);
+        let (store, clerks) = (self.store.clone(), self.clerks.clone());
+        let hear = Box::new(move |hint: Hint| match &hint {
+            Hint::Changed { name, .. } | Hint::Touched(name) => {
+                clerks.of(name).do_send(Command::Hint(hint));
+            }
+            Hint::Gap => clerks.tell_all(|| Command::Hint(Hint::Gap)),
+        });
+        actix::spawn(async move { store.listen(hear).await });
+        self.watch(ctx);
     }
 }
 
 impl LockManager {
-    pub fn new(
-        node: Arc<Node>,
-        (store, calls): (Arc<dyn Store>, Thread),
-        watchdogs: Watchdogs,
-        address: &Addr<Self>,
-    ) -> Self {
-        Self {
-            sent: vec![0; store.partitions()],
-            desk: Desk::new(
-                (node.clone(), store),
-                watchdogs.clone(),
-                address.clone().recipient(),
-            ),
-            pending: Pending::default(),
-            was_behind: false,
-            next_census: now(),
-            stopped: None,
-            calls,
-            watchdogs,
-            node,
-        }
-    }
-
-    /// Not `run_interval`, which fires all missed ticks at once after a stall.
-    fn refresh(&mut self, ctx: &mut Context<Self>) {
-        self.desk.refresh();
+    fn watch(&mut self, ctx: &mut Context<Self>) {
         let is_behind = self.watchdogs.are_behind();
         match (mem::replace(&mut self.was_behind, is_behind), is_behind) {
             (false, true) => {
@@ -133,150 +62,73 @@ impl LockManager {
             (true, false) => tracing::info!("the watchdogs have caught up"),
             _ => {}
         }
-        self.settle(true, ctx);
-        ctx.run_later(REFRESH_EVERY, Self::refresh);
+        ctx.run_later(WATCH_EVERY, Self::watch);
     }
 
-    /// Sends what has arrived. The end of a long run stays until its start is back, so that the
-    /// store and this node work at the same time and not in turns.
-    fn flush(&mut self, is_hurried: bool, ctx: &mut Context<Self>) {
-        let Desk {
-            ledger, acquires, ..
-        } = &mut self.desk;
-        // A call costs a server much whatever is in it, so a short run waits for the call before it.
-        let is_hurried = is_hurried && (!ledger.store.is_serial() || self.node.is_stopping());
-        let gathers = !is_hurried && ledger.store.is_shared();
-        for (partition, sent) in self.sent.iter_mut().enumerate() {
-            let mut least = if *sent > 0 && gathers { MIN_SPLIT } else { 1 };
-            while ledger.ready(partition) >= least && *sent < MAX_SENT {
-                let most = MIN_SPLIT.max((*sent + ledger.ready(partition)) / 2);
-                if let Some(batch) = ledger.batch(partition, most, acquires) {
-                    (*sent, least) = (*sent + batch.len(), MAX_BATCH);
-                    // In a task of its own: actix polls all of an actor's futures whenever one wakes.
-                    let manager = ctx.address();
-                    self.calls.spawn(async move {
-                        manager.do_send(Command::Finished(Box::new(batch.send().await)));
-                    });
-                }
+    /// None if a clerk is dead.
+    fn ask_all<T>(
+        &self,
+        command: fn(oneshot::Sender<T>) -> Command,
+    ) -> impl Future<Output = Option<Vec<T>>> + use<T> {
+        let answers = self.clerks.all().iter().map(|clerk| {
+            let (sender, answer) = oneshot::channel();
+            clerk.do_send(command(sender));
+            answer
+        });
+        let answers = try_join_all(answers);
+        async { answers.await.ok() }
+    }
+
+    fn census(&self) -> impl Future<Output = bool> + use<> {
+        let (node, usage) = (self.node.clone(), self.usage.clone());
+        let counted = self.ask_all(Command::Count);
+        async move {
+            let Some(desks) = counted.await else {
+                return false;
+            };
+            let metrics = &node.metrics;
+            for group in 0..metrics.group_count() {
+                let tally: Tally = desks.iter().map(|desk| desk[group]).sum();
+                metrics.set_census(group, tally.leases, tally.waiters, tally.oldest);
             }
-        }
-    }
-
-    fn finished(&mut self, finished: Finished) {
-        self.sent[finished.partition] -= finished.len();
-        self.desk.finish(finished);
-    }
-
-    /// Gauges are counted afresh, so they cannot drift.
-    fn census(&mut self) {
-        let started = now();
-        if started < self.next_census {
-            return;
-        }
-        let (metrics, desk) = (&self.node.metrics, &self.desk);
-        let leases = desk.kept.tally(self.sent.len());
-        for (group, (tally, waiters)) in leases.into_iter().zip(desk.acquires.tally()).enumerate() {
-            metrics.set_census(group, tally.leases, waiters, tally.oldest);
-        }
-        metrics.set_streams(desk.streams.open());
-        metrics.set_sessions(desk.attendance.sessions());
-        let waiting = &desk.acquires.counts.waiting_by_key;
-        let usage = [&desk.kept.by_key, waiting, &desk.attendance.by_key];
-        metrics.keys.set_census(&self.node.auth.borrow(), usage);
-        self.next_census = started + (now() - started).saturating_sub(CHEAP_CENSUS) * CENSUS_SHARE;
-    }
-
-    /// Runs after every message and timer.
-    fn settle(&mut self, may_flush: bool, ctx: &mut Context<Self>) {
-        let (ledger, pending) = (&self.desk.ledger, &mut self.pending);
-        if may_flush && !pending.flush && ledger.has_ready() {
-            pending.flush = true;
-            // It goes to the back of the mailbox, behind every request that is already there.
-            ctx.address().do_send(Command::Flush);
-        }
-        let is_waiting = ledger.has_unhurried() || (!may_flush && ledger.has_ready());
-        if is_waiting && !mem::replace(&mut pending.hurry, true) {
-            ctx.run_later(HURRY_DELAY, |manager, ctx| {
-                manager.pending.hurry = false;
-                manager.desk.ledger.hurry();
-                manager.flush(true, ctx);
-                manager.settle(false, ctx);
-            });
-        }
-        if ledger.has_put_off() && !mem::replace(&mut pending.catch_up, true) {
-            ctx.run_later(CATCH_UP_DELAY, |manager, ctx| {
-                manager.pending.catch_up = false;
-                manager.desk.ledger.catch_up();
-                manager.settle(false, ctx);
-            });
-        }
-        if !self.desk.orders.is_empty() && !mem::replace(&mut pending.orders, true) {
-            ctx.run_later(ORDER_DELAY, |manager, _| {
-                manager.pending.orders = false;
-                manager.watchdogs.send(&mut manager.desk.orders);
-            });
-        }
-        let is_busy =
-            || ledger.has_ready() || ledger.has_unhurried() || self.sent.iter().any(|&n| n > 0);
-        if let Some(stopped) = self.stopped.take_if(|_| !is_busy()) {
-            let _ = stopped.send(());
+            let usage = usage.lock();
+            metrics.set_streams(usage.streams);
+            metrics.set_sessions(usage.sessions);
+            let by_key = [
+                &usage.leases_by_key,
+                &usage.waiting_by_key,
+                &usage.sessions_by_key,
+            ];
+            metrics.keys.set_census(&node.auth.borrow(), by_key);
+            true
         }
     }
 }
 
-impl Handler<Command> for LockManager {
-    type Result = ();
+impl Handler<Round> for LockManager {
+    type Result = ResponseFuture<bool>;
 
-    fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
-        let may_flush = !matches!(command, Command::Flush);
-        match command {
-            Command::Acquire(acquire) => self.desk.acquire(*acquire),
-            Command::GiveUp(request) => self.desk.give_up(request),
-            Command::HangUp(name, request, op) => self.desk.hang_up(&name, request, op),
-            Command::Forget(request) => _ = self.desk.acquires.remove(request, None),
-            Command::Call(name, op, caller) => self.desk.call(&name, op, caller),
-            Command::Guess(name, op, sender) => {
-                if let Some(answer) = self.desk.ledger.guess(&name, &op) {
-                    let _ = sender.send(answer);
-                }
-            }
-            Command::Listen(name, sender) => {
-                if let Some(news) = self.desk.attendance.listen(name) {
-                    let _ = sender.send(news);
-                }
-            }
-            Command::Hint(hint) => self.desk.hear(hint),
-            Command::Flush => {
-                self.pending.flush = false;
-                self.flush(false, ctx);
-            }
-            Command::Finished(finished) => self.finished(*finished),
-            Command::Census => self.census(),
-            Command::Ping => {}
-            Command::Stop(stopped) => {
-                self.desk.stop();
-                self.stopped = Some(stopped);
-            }
-            Command::Abandon => self.desk.abandon(),
-        }
-        self.settle(may_flush, ctx);
+    fn handle(&mut self, round: Round, _: &mut Context<Self>) -> Self::Result {
+        let done = self.ask_all(match round {
+            Round::Census => return Box::pin(self.census()),
+            Round::Ping => Command::Ping,
+            Round::Stop => Command::Stop,
+            Round::Abandon => Command::Abandon,
+        });
+        Box::pin(async { done.await.is_some() })
     }
 }
 
 impl Handler<Report> for LockManager {
     type Result = ();
 
-    fn handle(&mut self, report: Report, ctx: &mut Context<Self>) {
-        self.desk.report(report);
-        self.settle(true, ctx);
-    }
-}
-
-impl Handler<Closed> for LockManager {
-    type Result = ();
-
-    fn handle(&mut self, closed: Closed, ctx: &mut Context<Self>) {
-        self.desk.streams.closed(&closed, &mut self.desk.orders);
-        self.settle(false, ctx);
+    fn handle(&mut self, report: Report, _: &mut Context<Self>) {
+        let clerks = self.clerks.all();
+        let shares = report.split(clerks.len(), |name| self.clerks.share_of(name));
+        for (clerk, share) in clerks.iter().zip(shares) {
+            if !share.is_empty() {
+                clerk.do_send(Command::Report(Box::new(share)));
+            }
+        }
     }
 }

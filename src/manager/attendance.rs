@@ -5,47 +5,44 @@ use std::{sync::Arc, time::Instant};
 use smol_str::SmolStr;
 use tokio::sync::watch;
 
+use super::usage::SharedUsage;
 use crate::{
     map::Map,
     node::{Node, now},
-    rules::{ByKey, Lock, Name, Quota, Refusal},
+    rules::{Lock, Name, Quota, Refusal},
 };
 
 pub struct Attendance {
     node: Arc<Node>,
     /// Each with its deadline and its API key.
     sessions: Map<Name, (Instant, SmolStr)>,
-    /// Those, and the ones that are being opened.
-    pub by_key: ByKey,
+    usage: SharedUsage,
     listeners: Map<Name, watch::Sender<()>>,
 }
 
 impl Attendance {
-    pub fn new(node: Arc<Node>) -> Self {
+    pub fn new(node: Arc<Node>, usage: SharedUsage) -> Self {
         Self {
             node,
             sessions: Map::default(),
-            by_key: ByKey::default(),
+            usage,
             listeners: Map::default(),
         }
     }
 
-    pub fn sessions(&self) -> usize {
-        self.sessions.len()
-    }
-
     /// Counts a session until `opened`. Returns why this node would not take it on.
     pub fn opening(&mut self, api_key: &SmolStr) -> Option<Refusal> {
-        self.by_key.change(api_key, |count| *count += 1);
-        if self.sessions() >= self.node.settings.limits.sessions {
+        let mut usage = self.usage.lock();
+        usage.sessions_by_key.change(api_key, |count| *count += 1);
+        if usage.sessions >= self.node.settings.limits.sessions {
             return Some(Refusal::Limit("sessions"));
         }
-        (self.node).over_quota(api_key, Quota::Sessions, self.by_key.get(api_key))
+        (self.node).over_quota(api_key, Quota::Sessions, usage.sessions_by_key.get(api_key))
     }
 
-    /// However that went. If it is open now, its record says so next.
+    /// However that went. If it is open now, its record has said so.
     pub fn opened(&mut self, api_key: &SmolStr) {
-        self.by_key.change(api_key, |count| *count -= 1);
+        (self.usage.lock().sessions_by_key).change(api_key, |count| *count -= 1);
     }
 
     pub fn has(&self, name: &Name) -> bool {
@@ -63,16 +60,18 @@ impl Attendance {
         let session = session.filter(|session| !session.is_ending);
         let ours = session.filter(|session| session.node == self.node.ids.node);
         let deadline = ours.and_then(|session| self.node.instant_at(partition, session.deadline()));
+        let mut usage = self.usage.lock();
         let before = match ours.zip(deadline) {
             Some((session, deadline)) => {
-                self.by_key.change(&session.api_key, |count| *count += 1);
+                usage.count_session(&session.api_key, |count| *count += 1);
                 (self.sessions).insert(name.clone(), (deadline, session.api_key.clone()))
             }
             None => self.sessions.remove(name),
         };
         if let Some((_, api_key)) = before {
-            self.by_key.change(&api_key, |count| *count -= 1);
+            usage.count_session(&api_key, |count| *count -= 1);
         }
+        drop(usage);
         if let Some(listeners) = self.listeners.get(name)
             && (session.is_none() || record.losses().next().is_some())
         {
@@ -84,7 +83,7 @@ impl Attendance {
     pub fn tidy(&mut self) {
         let now = now();
         for (_, (_, api_key)) in self.sessions.extract_if(|_, (deadline, _)| *deadline < now) {
-            self.by_key.change(&api_key, |count| *count -= 1);
+            (self.usage.lock()).count_session(&api_key, |count| *count -= 1);
         }
         self.listeners.retain(|_, listeners| !listeners.is_closed());
     }

@@ -1,4 +1,5 @@
-//! What the manager does about each request and each outcome. It has no timers and starts no I/O.
+//! A share of the node's names, and what is done about each request and each outcome there. It has
+//! no timers and starts no I/O.
 
 use std::{collections::BTreeSet, mem, sync::Arc};
 
@@ -11,6 +12,7 @@ use super::{
     hold::{Closed, Hold},
     kept::Kept,
     streams::Streams,
+    usage::SharedUsage,
 };
 use crate::{
     ledger::{Answered, Finished, Known, Ledger, Outcome, Touched},
@@ -23,6 +25,20 @@ use crate::{
 /// Where the answer to a renewal, a release, a break or an inspection goes.
 pub type Caller = oneshot::Sender<Result<(Timed<Answer>, Option<Hold>), Failure>>;
 
+/// An operation that a decision about another record has called for. Nobody waits for its answer.
+pub struct Errand {
+    pub name: Name,
+    op: Op,
+    haste: Haste,
+}
+
+/// How long an errand may wait for company.
+enum Haste {
+    Now,
+    Soon,
+    Later,
+}
+
 pub struct Desk {
     pub node: Arc<Node>,
     pub ledger: Ledger<Option<Caller>>,
@@ -32,6 +48,9 @@ pub struct Desk {
     pub attendance: Attendance,
     pub orders: Orders,
     pub watchdogs: Watchdogs,
+    pub usage: SharedUsage,
+    /// Takes an errand to the desk that has its record, which may be this one.
+    send: Box<dyn Fn(Errand) + Send>,
     /// Withdrawals that the store has not taken yet. Until it does, a lock may be held by nobody.
     owed: Vec<(Name, Op)>,
     /// Locks that may have changed, and could not be looked at.
@@ -45,21 +64,23 @@ pub struct Desk {
 impl Desk {
     pub fn new(
         (node, store): (Arc<Node>, Arc<dyn Store>),
-        watchdogs: Watchdogs,
-        manager: Recipient<Closed>,
+        (watchdogs, usage): (Watchdogs, SharedUsage),
+        (clerk, send): (Recipient<Closed>, Box<dyn Fn(Errand) + Send>),
     ) -> Self {
         Self {
             losses: vec![0; store.partitions()],
             ledger: Ledger::new(node.clone(), store, 0),
-            acquires: Acquires::new(node.clone()),
-            streams: Streams::new(node.clone(), manager),
-            kept: Kept::new(node.clone()),
-            attendance: Attendance::new(node.clone()),
+            acquires: Acquires::new(node.clone(), usage.clone()),
+            streams: Streams::new(node.clone(), usage.clone(), clerk),
+            kept: Kept::new(node.clone(), usage.clone()),
+            attendance: Attendance::new(node.clone(), usage.clone()),
             orders: Orders::default(),
             owed: Vec::new(),
             doubted: BTreeSet::new(),
             foreign: BTreeSet::new(),
             watchdogs,
+            usage,
+            send,
             node,
         }
     }
@@ -72,7 +93,7 @@ impl Desk {
         }
         if let Op::Step { claim, step, .. } = &mut op
             && matches!(step, Step::Earmark(_) | Step::Take(_) | Step::EndWait)
-            && let no_room @ Some(_) = self.no_room(claim)
+            && let no_room @ Some(_) = self.no_room(claim, &self.usage.lock())
         {
             Arc::make_mut(claim).no_room = no_room;
         }
@@ -81,7 +102,9 @@ impl Desk {
                 step: Step::Probe, ..
             } if self.node.is_stopping() => Failure::ShuttingDown,
             Op::Renew { streamed: true, .. } if self.node.is_stopping() => Failure::ShuttingDown,
-            Op::Renew { streamed: true, .. } if self.has_all_streams() => Failure::over("streams"),
+            Op::Renew { streamed: true, .. } if self.has_all_streams(&self.usage.lock()) => {
+                Failure::over("streams")
+            }
             op => return self.ledger.push(name, op, Some(caller)),
         };
         let _ = caller.send(Err(failure));
@@ -135,16 +158,22 @@ impl Desk {
         }
     }
 
+    pub fn errand(&mut self, Errand { name, op, haste }: Errand) {
+        match haste {
+            Haste::Now => self.ledger.push(&name, op, None),
+            Haste::Soon => self.ledger.push_unhurried(&name, op, None),
+            Haste::Later => self.ledger.put_off(&name, op, None),
+        }
+    }
+
     /// A session's next heartbeat finds the same out, so this only makes it sooner.
-    fn tell_sessions(&mut self, partings: Vec<(Id, Parting)>) {
+    fn tell_sessions(&self, partings: Vec<(Id, Parting)>) {
         for (session, parting) in partings {
-            let (name, is_loss) = (Name::of_session(session), parting.cause.is_some());
-            let strike = Op::session(session, None, SessionOp::Strike(vec![parting]));
-            match is_loss {
-                true => self.ledger.push_unhurried(&name, strike, None),
-                // A busy session soon writes its next stake, and this then costs no commit.
-                false => self.ledger.put_off(&name, strike, None),
-            }
+            // A busy session soon writes its next stake, and a release then costs no commit.
+            let haste = parting.cause.map_or(Haste::Later, |_| Haste::Soon);
+            let op = Op::session(session, None, SessionOp::Strike(vec![parting]));
+            let name = Name::of_session(session);
+            (self.send)(Errand { name, op, haste });
         }
     }
 
@@ -182,6 +211,9 @@ impl Desk {
     fn absorb(&mut self, outcome: Outcome<Option<Caller>>) {
         let (name, mut may_miss_waiters, mut has_failed) = (&outcome.name, false, false);
         self.tell_sessions(outcome.partings);
+        if outcome.touched.is_some() {
+            self.count(name, outcome.ended.len());
+        }
         for (op, caller, answered) in outcome.answers {
             let finds_out = matches!(
                 op,
@@ -199,19 +231,10 @@ impl Desk {
             self.streams
                 .ended(name, ended.token, ended.cause, &mut self.orders);
         }
-        match &outcome.touched {
-            Some(_) if name.is_session() => {
-                let (known, none) = (self.ledger.known(name), Lock::default());
-                let record = known.map_or(&none, |known| &known.lock);
-                self.attendance
-                    .note((name, self.ledger.store.partition_of(name)), record);
-            }
-            Some(touched) => {
-                self.observe(name, touched, outcome.ended.len());
-                self.ask_deciders(name);
-                self.move_queue(name, may_miss_waiters, outcome.is_hinted);
-            }
-            None => {}
+        if let Some(touched) = outcome.touched.as_ref().filter(|_| !name.is_session()) {
+            self.observe(name, touched);
+            self.ask_deciders(name);
+            self.move_queue(name, may_miss_waiters, outcome.is_hinted);
         }
         if outcome.is_in_doubt && has_failed {
             self.doubt(name);
@@ -241,12 +264,16 @@ impl Desk {
             (_, Some(caller), Err(error)) => _ = caller.send(Err(error.into())),
             (Op::Verdict { decider, name, op }, None, Ok(answer)) => {
                 if let Answer::Verdict(Some(is_decided)) = answer.value {
-                    let conclude = Op::Conclude {
+                    let op = Op::Conclude {
                         op,
                         decider,
                         is_decided,
                     };
-                    self.ledger.push(&name, conclude, None);
+                    (self.send)(Errand {
+                        name,
+                        op,
+                        haste: Haste::Now,
+                    });
                 }
             }
             (Op::Look, None, Err(_)) => self.doubt(name),
@@ -259,15 +286,25 @@ impl Desk {
         }
     }
 
-    /// Brings the tallies, the streams and the watchdog in line with a lock.
-    fn observe(&mut self, name: &Name, touched: &Touched, ended: usize) {
+    /// Before any answer, since its caller's next request may reach another desk at once.
+    fn count(&mut self, name: &Name, ended: usize) {
+        let (known, none) = (self.ledger.known(name), Lock::default());
+        let record = known.map_or(&none, |known| &known.lock);
+        let at = (name, self.ledger.store.partition_of(name));
+        match name.is_session() {
+            true => self.attendance.note(at, record),
+            false => self.kept.note(at, record, ended),
+        }
+    }
+
+    /// Brings the streams and the watchdog in line with a lock.
+    fn observe(&mut self, name: &Name, touched: &Touched) {
         let (known, free) = (self.ledger.known(name), Lock::default());
         let lock = known.map_or(&free, |known| &known.lock);
         let (partition, is_awaited) = (
             self.ledger.store.partition_of(name),
             self.acquires.is_queued_for(name),
         );
-        self.kept.note((name, partition), lock, ended);
         self.streams.compare(name, lock, touched, &mut self.orders);
 
         // A node that waits for a lock also watches for its end, since its keeper may be gone.
@@ -297,15 +334,18 @@ impl Desk {
     }
 
     /// Finds out what has become of the sets whose earmarks at this lock are overdue.
-    fn ask_deciders(&mut self, name: &Name) {
+    fn ask_deciders(&self, name: &Name) {
         let earmarks = self.ledger.known(name).into_iter();
         let now = || self.node.context(self.ledger.store.partition_of(name)).now;
         let overdue = (earmarks.flat_map(|known| known.lock.earmarks()))
             .take_while(|earmark| earmark.overdue_at <= now());
-        for earmark in Vec::from_iter(overdue.cloned()) {
+        for earmark in overdue {
             let (decider, name, op) = (earmark.decider.clone(), name.clone(), earmark.claim.op());
-            let verdict = Op::Verdict { decider, name, op };
-            self.ledger.push(&earmark.decider.name, verdict, None);
+            (self.send)(Errand {
+                name: decider.name.clone(),
+                op: Op::Verdict { decider, name, op },
+                haste: Haste::Now,
+            });
         }
     }
 

@@ -11,7 +11,9 @@ use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 
 use super::{
-    actor::{Command, LockManager},
+    actor::{LockManager, Round},
+    clerk::Command,
+    clerks::Clerks,
     hold::Hold,
     request::{Break, Evict, Grant, Release, Renew},
 };
@@ -36,8 +38,9 @@ pub struct Locks {
     pub(super) node: Arc<Node>,
     pub(super) store: Arc<dyn Store>,
     pub(super) manager: Addr<LockManager>,
+    pub(super) clerks: Clerks,
     pub(super) watchdogs: Watchdogs,
-    /// The manager's, and that of its calls.
+    /// The clerks', and then the manager's.
     pub(super) threads: Arc<[Thread]>,
 }
 
@@ -151,10 +154,9 @@ impl Locks {
 
     /// Whether the manager and the watchdogs answer, and if not, which does not.
     pub async fn healthy(&self) -> Result<(), &'static str> {
-        let manager = self.manager.send(Command::Ping).timeout(PROBE_TIMEOUT);
-        manager
-            .await
-            .map_err(|_| "the lock manager does not answer")?;
+        if !self.round(Round::Ping, PROBE_TIMEOUT).await {
+            return Err("the lock manager does not answer");
+        }
         self.watchdogs
             .ping(PROBE_TIMEOUT)
             .await
@@ -165,27 +167,26 @@ impl Locks {
     pub async fn update_gauges(&self) {
         self.node.metrics.set_watchdog_lag(self.watchdogs.lag());
         // If the manager is stuck, old gauges are better than no metrics.
-        let _ = self
-            .manager
-            .send(Command::Census)
-            .timeout(PROBE_TIMEOUT)
-            .await;
+        self.round(Round::Census, PROBE_TIMEOUT).await;
     }
 
     /// Answers waiters, detaches streams, and gives the store about this long to hear of it.
     pub async fn stop(&self, patience: Duration) {
-        let (done, mut stopped) = oneshot::channel();
-        self.manager.do_send(Command::Stop(done));
-        if tokio::time::timeout(patience, &mut stopped).await.is_err() {
-            self.manager.do_send(Command::Abandon);
+        if !self.round(Round::Stop, patience).await {
             // Time for their withdrawals to leave: the store may hear, though it does not answer.
-            let _ = tokio::time::timeout(patience / 4, stopped).await;
+            self.round(Round::Abandon, patience / 4).await;
         }
     }
 
     pub fn stop_threads(&self) {
         self.threads.iter().for_each(Thread::stop);
         self.watchdogs.stop();
+    }
+
+    /// Whether it was done in time.
+    async fn round(&self, round: Round, patience: Duration) -> bool {
+        let done = self.manager.send(round).timeout(patience).await;
+        done.unwrap_or(false)
     }
 
     pub(super) async fn call(&self, name: Name, op: Op) -> Result<Timed<Answer>, Failure> {
@@ -195,7 +196,8 @@ impl Locks {
     /// What this node's memory would answer, if it has any of that record.
     pub(super) async fn guess(&self, name: &Name, op: Op) -> Option<Timed<Answer>> {
         let (sender, guessed) = oneshot::channel();
-        self.manager
+        self.clerks
+            .of(name)
             .do_send(Command::Guess(name.clone(), op, sender));
         guessed.await.ok()
     }
@@ -206,7 +208,8 @@ impl Locks {
         op: Op,
     ) -> Result<(Timed<Answer>, Option<Hold>), Failure> {
         let (caller, answered) = oneshot::channel();
-        self.manager.do_send(Command::Call(name, op, caller));
+        let clerk = self.clerks.of(&name);
+        clerk.do_send(Command::Call(name, op, caller));
         answered.await.unwrap_or(Err(Failure::ShuttingDown))
     }
 

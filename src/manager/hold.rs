@@ -48,7 +48,7 @@ pub struct Closed {
 /// While this exists, the node sends signs of life for the lease.
 pub struct Hold {
     closed: Closed,
-    manager: Recipient<Closed>,
+    clerk: Recipient<Closed>,
     /// Only the latest event matters, so a slow reader costs no memory.
     /// None while it rests.
     events: Option<watch::Receiver<HoldEvent>>,
@@ -60,7 +60,7 @@ impl Hold {
     pub(super) fn new(
         name: &Name,
         holder: &Timed<Holder>,
-        manager: Recipient<Closed>,
+        clerk: Recipient<Closed>,
         events: watch::Receiver<HoldEvent>,
     ) -> Self {
         let mut hold = Self {
@@ -69,7 +69,7 @@ impl Hold {
                 token: holder.value.row,
                 by_holder: true,
             },
-            manager,
+            clerk,
             events: Some(events),
             promised_until: holder.asked,
             is_final: false,
@@ -118,7 +118,7 @@ impl Hold {
 
     fn close(&mut self) {
         if self.events.take().is_some() {
-            self.manager.do_send(self.closed.clone());
+            self.clerk.do_send(self.closed.clone());
         }
     }
 

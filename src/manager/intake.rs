@@ -6,6 +6,7 @@ use super::{
     acquires::{Patience, Unanswered},
     desk::Desk,
     request::Grant,
+    usage::Usage,
 };
 use crate::{
     ledger::Answered,
@@ -16,33 +17,41 @@ use crate::{
 };
 
 impl Desk {
-    pub fn acquire(&mut self, mut acquire: Unanswered) {
-        if let Some(failure) = self.refusal(&acquire) {
-            let request = acquire.claim.request;
-            self.acquires.add(acquire);
-            return self.refuse(request, failure);
+    pub fn acquire(&mut self, acquire: Unanswered) {
+        let (name, request) = (acquire.name.clone(), acquire.claim.request);
+        let will_queue =
+            acquire.patience == Patience::Waiting && self.acquires.is_queued_for(&name);
+        match self.let_in(acquire) {
+            Err(failure) => self.refuse(request, failure),
+            // It will most likely just join the queue, so it can share the next hand-off's commit.
+            Ok(attempt) if will_queue => self.ledger.push_unhurried(&name, attempt, None),
+            Ok(attempt) => self.ledger.push(&name, attempt, None),
         }
-        self.acquires.take_up(&acquire.claim);
-        if let no_room @ Some(_) = self.no_room(&acquire.claim) {
+    }
+
+    /// Counts an acquire, and returns its first attempt unless the node's limits refuse it outright.
+    fn let_in(&mut self, mut acquire: Unanswered) -> Result<Op, Failure> {
+        let usage = &mut self.usage.lock();
+        if let Some(failure) = self.refusal(&acquire, usage) {
+            self.acquires.add(acquire, usage);
+            return Err(failure);
+        }
+        self.acquires.take_up(&acquire.claim, usage);
+        if let no_room @ Some(_) = self.no_room(&acquire.claim, usage) {
             Arc::make_mut(&mut acquire.claim).no_room = no_room;
         }
-        if let no_place @ Some(_) = self.no_place(&acquire.claim) {
+        if let no_place @ Some(_) = self.no_place(&acquire.claim, usage) {
             Arc::make_mut(&mut acquire.claim).no_place = no_place;
         }
-        if acquire.patience == Patience::Waiting && self.acquires.is_queued_for(&acquire.name) {
-            // It will most likely just join the queue, so it can share the next hand-off's commit.
-            self.ledger
-                .push_unhurried(&acquire.name, acquire.attempt(), None);
-        } else {
-            self.ledger.push(&acquire.name, acquire.attempt(), None);
-        }
-        self.acquires.add(acquire);
+        let attempt = acquire.attempt();
+        self.acquires.add(acquire, usage);
+        Ok(attempt)
     }
 
     /// Why this node would take on no new lease or waiter for this claim.
-    pub fn no_room(&self, claim: &Claim) -> Option<Refusal> {
+    pub fn no_room(&self, claim: &Claim, usage: &Usage) -> Option<Refusal> {
         let limits = &self.node.settings.limits;
-        let keyed = self.kept.keyed_leases + self.acquires.counts.keyed;
+        let keyed = usage.keyed_leases + usage.keyed;
         let needed = claim.set.as_ref().map_or(0, |set| set.take as usize);
         Some(if claim.conversion.is_some() {
             return None;
@@ -50,32 +59,32 @@ impl Desk {
             Refusal::Behind
         } else if claim.keyed.is_some() && keyed >= limits.idempotency_keys {
             Refusal::Limit("idempotency_keys")
-        } else if needed > 0 && self.kept.leases + self.acquires.len() + needed > limits.leases {
+        } else if needed > 0 && usage.leases + usage.acquires + needed > limits.leases {
             Refusal::Limit("leases")
         } else {
-            let (key, asking) = (&claim.api_key, &self.acquires.counts.single_by_key);
-            let wanted = self.kept.by_key.get(key) + asking.get(key) + needed.max(1);
+            let (key, asking) = (&claim.api_key, &usage.single_by_key);
+            let wanted = usage.leases_by_key.get(key) + asking.get(key) + needed.max(1);
             self.node.over_quota(key, Quota::Leases, wanted)?
         })
     }
 
     /// Why this claim could have a free lock, but not wait for one.
-    fn no_place(&self, claim: &Claim) -> Option<Refusal> {
-        let wanted = self.acquires.counts.waiting_by_key.get(&claim.api_key) + 1;
+    fn no_place(&self, claim: &Claim, usage: &Usage) -> Option<Refusal> {
+        let wanted = usage.waiting_by_key.get(&claim.api_key) + 1;
         let refusal = self.node.over_quota(&claim.api_key, Quota::Waiters, wanted);
         refusal.filter(|_| claim.conversion.is_none())
     }
 
-    fn refusal(&self, acquire: &Unanswered) -> Option<Failure> {
-        let (limits, counts) = (&self.node.settings.limits, &self.acquires.counts);
+    fn refusal(&self, acquire: &Unanswered, usage: &Usage) -> Option<Failure> {
+        let limits = &self.node.settings.limits;
         Some(if self.node.is_stopping() {
             Failure::ShuttingDown
-        } else if acquire.patience == Patience::Waiting && counts.waiting >= limits.waiters {
+        } else if acquire.patience == Patience::Waiting && usage.waiting >= limits.waiters {
             Failure::over("waiters")
-        } else if acquire.claim.streamed && self.has_all_streams() {
+        } else if acquire.claim.streamed && self.has_all_streams(usage) {
             Failure::over("streams")
         } else if acquire.claim.conversion.is_none()
-            && self.kept.leases + self.acquires.len() >= limits.leases
+            && usage.leases + usage.acquires >= limits.leases
         {
             Failure::over("leases")
         } else {
@@ -83,8 +92,8 @@ impl Desk {
         })
     }
 
-    pub fn has_all_streams(&self) -> bool {
-        self.streams.open() + self.acquires.counts.streamed >= self.node.settings.limits.streams
+    pub fn has_all_streams(&self, usage: &Usage) -> bool {
+        usage.streams + usage.streamed >= self.node.settings.limits.streams
     }
 
     pub fn give_up(&mut self, request: Id) {

@@ -1,7 +1,8 @@
 //! The locks that this node keeps: it renews them, and counts their leases in its metrics.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::Sum, sync::Arc, time::Duration};
 
+use super::usage::{SharedUsage, Usage};
 use crate::{
     ledger::count_end,
     map::Map,
@@ -22,29 +23,46 @@ struct Summary {
     last_loss: Millis,
 }
 
-/// One group's leases.
+/// One group's leases and waiters.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub leases: usize,
+    pub waiters: usize,
     pub oldest: Duration,
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |sum, tally| Self {
+            leases: sum.leases + tally.leases,
+            waiters: sum.waiters + tally.waiters,
+            oldest: sum.oldest.max(tally.oldest),
+        })
+    }
 }
 
 pub struct Kept {
     node: Arc<Node>,
+    usage: SharedUsage,
     locks: Map<Name, Summary>,
-    pub leases: usize,
-    pub keyed_leases: usize,
-    pub by_key: ByKey,
+}
+
+impl Summary {
+    fn count(&self, usage: &mut Usage, change: fn(&mut usize, usize)) {
+        change(&mut usage.leases, self.leases as usize);
+        change(&mut usage.keyed_leases, self.keyed_leases as usize);
+        for (key, leases) in self.by_key.iter() {
+            (usage.leases_by_key).change(key, |count| change(count, leases));
+        }
+    }
 }
 
 impl Kept {
-    pub fn new(node: Arc<Node>) -> Self {
+    pub fn new(node: Arc<Node>, usage: SharedUsage) -> Self {
         Self {
             node,
+            usage,
             locks: Map::default(),
-            leases: 0,
-            keyed_leases: 0,
-            by_key: ByKey::default(),
         }
     }
 
@@ -55,31 +73,22 @@ impl Kept {
     /// Takes note of a lock as the store has shown it. `ended` of its leases were ended here.
     pub fn note(&mut self, (name, partition): (&Name, usize), lock: &Lock, ended: usize) {
         let (last_loss, oldest) = (self.node.last_loss(partition), lock.leases().next());
-        let before = if lock.keeper == self.node.ids.node {
-            let summary = Summary {
-                leases: lock.leases().len() as u32,
-                keyed_leases: lock.keyed_leases(),
-                by_key: lock.leases_by_key().clone(),
-                group: self.node.metrics.group_of(name.as_str()) as u16,
-                partition: partition as u16,
-                acquired_at: oldest.map_or(Millis::MAX, |lease| lease.acquired_at),
-                last_loss,
-            };
-            self.leases += summary.leases as usize;
-            self.keyed_leases += summary.keyed_leases as usize;
-            for (key, leases) in summary.by_key.iter() {
-                self.by_key.change(key, |count| *count += leases);
-            }
-            self.locks.insert(name.clone(), summary)
-        } else {
-            self.locks.remove(name)
-        };
+        let summary = (lock.keeper == self.node.ids.node).then(|| Summary {
+            leases: lock.leases().len() as u32,
+            keyed_leases: lock.keyed_leases(),
+            by_key: lock.leases_by_key().clone(),
+            group: self.node.metrics.group_of(name.as_str()) as u16,
+            partition: partition as u16,
+            acquired_at: oldest.map_or(Millis::MAX, |lease| lease.acquired_at),
+            last_loss,
+        });
+        let before = self.locks.remove(name);
+        let mut usage = self.usage.lock();
+        (summary.iter()).for_each(|it| it.count(&mut usage, |count, by| *count += by));
+        (before.iter()).for_each(|it| it.count(&mut usage, |count, by| *count -= by));
+        drop(usage);
+        self.locks.extend(summary.map(|it| (name.clone(), it)));
         let Some(before) = before else { return };
-        self.leases -= before.leases as usize;
-        self.keyed_leases -= before.keyed_leases as usize;
-        for (key, leases) in before.by_key.iter() {
-            self.by_key.change(key, |count| *count -= leases);
-        }
         // They went with their record, so no commit of any node will end them.
         if before.last_loss < last_loss
             && oldest.is_none_or(|lease| lease.acquired_at > before.acquired_at)

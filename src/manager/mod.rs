@@ -1,10 +1,13 @@
-//! The `LockManager` actor owns this node's leases, waiters, streams and sessions.
+//! The `LockManager` actor owns this node's leases, waiters, streams and sessions. It keeps them on
+//! desks, each worked by a `Clerk` actor.
 
 mod acquires;
 mod acquiring;
 mod actor;
 mod attendance;
 mod claims;
+mod clerk;
+mod clerks;
 mod desk;
 mod handle;
 mod hold;
@@ -17,14 +20,21 @@ mod set;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::sync::Arc;
 
 use actix::{Addr, Context, dev::channel};
 
-use self::actor::LockManager;
 #[cfg(test)]
 pub use self::request::Grant;
+use self::{
+    actor::LockManager,
+    clerk::{Clerk, Command},
+    clerks::Clerks,
+    desk::{Desk, Errand},
+    usage::SharedUsage,
+};
 pub use self::{
     handle::{Locks, WAITERS_SHOWN},
     hold::{Hold, HoldEvent},
@@ -41,34 +51,60 @@ use crate::{
 };
 
 /// With this many workers there are cores to spare, and one of the workers' threads would bound the
-/// node. So the manager gets a thread, and its calls of the store another.
+/// node. So there is a clerk for each worker, and each actor gets a thread.
 const MANY_WORKERS: usize = 4;
 
-/// Starts the watchdogs. The returned function starts the manager: on its caller's thread, unless
-/// there are many workers.
+/// Starts the watchdogs. The returned function starts the manager and its clerks: on its caller's
+/// thread, unless there are many workers.
 pub fn prepare(
     node: Arc<Node>,
     store: Arc<dyn Store>,
     threads: Threads,
 ) -> (Locks, impl FnOnce() + Send + 'static) {
-    // The node limits admission; the mailbox's own bound is not a real one.
-    let (sender, mailbox) = channel::channel(0);
-    let manager: Addr<LockManager> = Addr::new(sender);
-    let watchdogs = Watchdogs::start(&node, &*store, &manager.clone().recipient(), threads);
-    let [own, calls] = match node.settings.workers >= MANY_WORKERS && threads == Threads::Own {
-        true => [c"manager", c"store"].map(Thread::named),
-        false => Default::default(),
+    let many = Some(node.settings.workers).filter(|&workers| workers >= MANY_WORKERS);
+    let thread = |name| match many.is_some() && threads == Threads::Own {
+        true => Thread::named(name),
+        false => Thread::default(),
     };
+    let (sender, mailbox) = channel::channel(0);
+    let address: Addr<LockManager> = Addr::new(sender);
+    let (clerks, mailboxes) = Clerks::new(store.clone(), many.unwrap_or(1));
+    let manager = LockManager {
+        watchdogs: Watchdogs::start(&node, &*store, &address.clone().recipient(), threads),
+        usage: SharedUsage::default(),
+        was_behind: false,
+        clerks,
+        store,
+        node,
+    };
+    let clerk_threads = mailboxes.iter().map(|_| thread(c"clerk"));
+    let threads: Arc<[Thread]> = clerk_threads.chain([thread(c"manager")]).collect();
     let locks = Locks {
-        threads: [own.clone(), calls.clone()].into(),
-        node: node.clone(),
-        store: store.clone(),
-        manager: manager.clone(),
-        watchdogs: watchdogs.clone(),
+        node: manager.node.clone(),
+        store: manager.store.clone(),
+        clerks: manager.clerks.clone(),
+        watchdogs: manager.watchdogs.clone(),
+        threads: threads.clone(),
+        manager: address,
     };
     let start = move || {
-        let manager = LockManager::new(node, (store, calls), watchdogs, &manager);
-        Context::with_receiver(mailbox).run(manager);
+        let own = &threads[mailboxes.len()];
+        for (index, mailbox) in mailboxes.into_iter().enumerate() {
+            let clerk = Clerk::new(desk(&manager, index));
+            threads[index].run(move || _ = Context::with_receiver(mailbox).run(clerk));
+        }
+        own.run(move || _ = Context::with_receiver(mailbox).run(manager));
     };
-    (locks, move || own.run(start))
+    (locks, start)
+}
+
+fn desk(manager: &LockManager, index: usize) -> Desk {
+    let clerks = manager.clerks.clone();
+    let clerk = clerks.all()[index].clone().recipient();
+    let send = move |errand: Errand| clerks.of(&errand.name).do_send(Command::Errand(errand));
+    Desk::new(
+        (manager.node.clone(), manager.store.clone()),
+        (manager.watchdogs.clone(), manager.usage.clone()),
+        (clerk, Box::new(send)),
+    )
 }

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
 use super::{
-    actor::Command,
+    clerk::Command,
     handle::{Locks, keyed},
     request::{Beat, EndSession, Heartbeat, OpenSession},
 };
@@ -75,8 +75,8 @@ impl Locks {
         if !heartbeat.wait.is_zero() {
             // First, so that no loss comes between the look for losses and the wait for them.
             let (sender, listening) = oneshot::channel();
-            self.manager
-                .do_send(Command::Listen(Name::of_session(id), sender));
+            let name = Name::of_session(id);
+            self.clerks.of(&name).do_send(Command::Listen(name, sender));
             news = listening.await.ok();
         }
         // In a task of its own: a heartbeat counts by its arrival, even if its caller then hangs up.

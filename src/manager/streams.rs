@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use actix::Recipient;
 use tokio::sync::watch;
 
-use super::hold::{Closed, Hold, HoldEvent};
+use super::{
+    hold::{Closed, Hold, HoldEvent},
+    usage::SharedUsage,
+};
 use crate::{
     ledger::Touched,
     map::Map,
@@ -24,24 +27,20 @@ struct Attached {
 
 pub struct Streams {
     node: Arc<Node>,
-    manager: Recipient<Closed>,
+    usage: SharedUsage,
+    clerk: Recipient<Closed>,
     /// By name, and the number of the lease's row.
     locks: Map<Name, BTreeMap<u64, Attached>>,
-    open: usize,
 }
 
 impl Streams {
-    pub fn new(node: Arc<Node>, manager: Recipient<Closed>) -> Self {
+    pub fn new(node: Arc<Node>, usage: SharedUsage, clerk: Recipient<Closed>) -> Self {
         Self {
             node,
-            manager,
+            usage,
+            clerk,
             locks: Map::default(),
-            open: 0,
         }
-    }
-
-    pub fn open(&self) -> usize {
-        self.open
     }
 
     pub fn has(&self, name: &Name) -> bool {
@@ -58,11 +57,11 @@ impl Streams {
             final_end: final_end(&holder.value),
         });
         attached.open += 1;
-        self.open += 1;
+        self.usage.lock().streams += 1;
         let hold = Hold::new(
             name,
             holder,
-            self.manager.clone(),
+            self.clerk.clone(),
             attached.events.subscribe(),
         );
         if self.node.is_stopping() {
@@ -81,7 +80,7 @@ impl Streams {
         };
         attached.open -= 1;
         let is_last = attached.open == 0;
-        self.open -= 1;
+        self.usage.lock().streams -= 1;
         if is_last {
             self.close(name, *token, HoldEvent::Detached, orders);
             if closed.by_holder {
@@ -158,7 +157,7 @@ impl Streams {
             if leases.is_empty() {
                 self.locks.remove(name);
             }
-            self.open -= attached.open;
+            self.usage.lock().streams -= attached.open;
             attached.events.send_replace(last);
             orders.give(Duty::stream(name, token), Order::Unwatch);
         }

@@ -25,10 +25,6 @@ impl Thread {
         }
     }
 
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.run(move || _ = actix::spawn(task));
-    }
-
     pub fn stop(&self) {
         self.0.iter().for_each(|thread| _ = thread.stop());
     }

@@ -41,6 +41,8 @@ pub struct Setup {
     pub deployment: Deployment,
     pub nodes: usize,
     pub partitions: usize,
+    /// With four, a node has several clerks, unless its store is one shared partition.
+    pub workers: usize,
     pub locks: usize,
     pub quick_clients: usize,
     pub slow_clients: usize,
@@ -92,6 +94,7 @@ impl Setup {
                 pick([1, 2, 3, 3])
             },
             partitions: if deployment == Cluster { 3 } else { 1 },
+            workers: pick([1, 4]),
             locks: pick([2, 8, 24, 64]),
             quick_clients: pick([2, 8, 32]),
             slow_clients: pick([2, 6, 12]),
@@ -108,6 +111,7 @@ impl Setup {
         Settings {
             watchdog_timeout: Duration::from_millis(self.w),
             store_timeout: Duration::from_millis(STORE_TIMEOUT),
+            workers: self.workers,
             ..Settings::default()
         }
     }

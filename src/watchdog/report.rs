@@ -20,9 +20,30 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn is_empty(&self) -> bool {
+        self.changed.is_empty() && self.streams.is_empty() && self.partings.is_empty()
+    }
+
     pub fn send(self, to: &Recipient<Self>) {
-        if !(self.changed.is_empty() && self.streams.is_empty()) {
+        if !self.is_empty() {
             to.do_send(self);
         }
+    }
+
+    /// Into `count` reports, by the record that each item is for.
+    pub fn split(self, count: usize, share_of: impl Fn(&Name) -> usize) -> Vec<Self> {
+        let mut shares = Vec::from_iter((0..count).map(|_| Self::default()));
+        for item in self.changed {
+            shares[share_of(&item.0)].changed.push(item);
+        }
+        for item in self.streams {
+            shares[share_of(&item.0)].streams.push(item);
+        }
+        for item in self.partings {
+            shares[share_of(&Name::of_session(item.0))]
+                .partings
+                .push(item);
+        }
+        shares
     }
 }

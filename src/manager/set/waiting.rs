@@ -11,7 +11,7 @@ use super::{
 use crate::{
     manager::{
         acquires::{Patience, Turn, Unanswered},
-        actor::Command,
+        clerk::Command,
     },
     metrics::AcquireOutcome,
     node::{Failure, SetBusy},
@@ -85,8 +85,8 @@ impl Seeker<'_> {
         }
         let (answer, answered) = oneshot::channel();
         member.waiter = Some(answered);
-        let (node, manager) = (&self.locks.node, &self.locks.manager);
-        manager.do_send(Command::Acquire(Box::new(Unanswered {
+        let (node, clerk) = (&self.locks.node, self.locks.clerks.of(member.name()));
+        clerk.do_send(Command::Acquire(Box::new(Unanswered {
             name: member.name().clone(),
             claim: member.claim.clone(),
             group: node.metrics.group_of(member.name().as_str()),
@@ -103,11 +103,12 @@ impl Seeker<'_> {
         })));
     }
 
-    /// The manager would otherwise put them back into their queues.
+    /// Their clerks would otherwise put them back into their queues.
     pub(super) fn stop_waiting(&mut self) {
         for member in &mut self.members {
             if member.waiter.take().is_some() {
-                (self.locks.manager).do_send(Command::Forget(member.claim.request));
+                let clerk = self.locks.clerks.of(member.name());
+                clerk.do_send(Command::Forget(member.claim.request));
             }
         }
     }
