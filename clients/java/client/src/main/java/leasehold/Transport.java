@@ -40,7 +40,8 @@ final class Transport {
         HttpClient.newBuilder()
             .version(HttpClient.Version.HTTP_1_1)
             .followRedirects(HttpClient.Redirect.NEVER)
-            .executor(threads);
+            // Nothing that it runs blocks, and a pool would add several thread changes to a request.
+            .executor(Runnable::run);
     http = (tls == null ? builder : builder.sslContext(tls)).build();
   }
 
