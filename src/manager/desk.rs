@@ -214,6 +214,10 @@ impl Desk {
         if outcome.touched.is_some() {
             self.count(name, outcome.ended.len());
         }
+        // A new holder hears first, since the whole queue waits for it.
+        for (request, answered) in outcome.served {
+            self.attempted(request, answered);
+        }
         for (op, caller, answered) in outcome.answers {
             let finds_out = matches!(
                 op,
@@ -222,9 +226,6 @@ impl Desk {
             may_miss_waiters |= finds_out && answered.is_ok();
             has_failed |= answered.is_err();
             self.answered(name, op, caller, answered);
-        }
-        for (request, answered) in outcome.served {
-            self.attempted(request, answered);
         }
         // After the answers: one commit can open a lease's stream and end it too.
         for ended in &outcome.ended {

@@ -218,8 +218,8 @@ impl State {
             Some(false) => _ = self.flagged.remove(name),
             None => {}
         }
-        let mut record = self.records.remove(name).unwrap_or_default();
-        self.due.remove(&(record.due, name.clone()));
+        let record = self.records.entry(name.clone()).or_default();
+        let was_due = (!record.entries.is_empty()).then_some(record.due);
         let last_stamp = record.entries.last().map(|(_, entry)| entry.stamp());
         let stamp = last_stamp.filter(|_| !write.draws).unwrap_or(stamp);
         let saved = record.entries.len();
@@ -243,9 +243,14 @@ impl State {
             let rewrite = rewrite.or_insert(Rewrite { saved, unchanged });
             rewrite.unchanged = rewrite.unchanged.min(unchanged);
         }
-        if !record.entries.is_empty() {
-            (record.version, record.due) = (write.version, write.due);
-            self.insert(name, record);
+        (record.version, record.due) = (write.version, write.due);
+        let due = (!record.entries.is_empty()).then_some(record.due);
+        if due.is_none() {
+            self.records.remove(name);
+        }
+        if due != was_due {
+            was_due.inspect(|&at| _ = self.due.remove(&(at, name.clone())));
+            self.due.extend(due.map(|at| (at, name.clone())));
         }
         for event in &write.events {
             let stamped = Stamped::new(stamp, &event.bytes);
