@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::params::{Params, wrong};
 use crate::api::Problem;
+use crate::rules::Name;
 
 pub fn of(place: &impl Serialize) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(rmp_serde::to_vec(place).unwrap_or_default())
@@ -21,6 +22,13 @@ pub fn read<T: DeserializeOwned>(params: &Params) -> Result<Option<T>, Problem> 
     let cursor = params.text("cursor").filter(|cursor| !cursor.is_empty());
     let place = cursor.map(|cursor| place_in(cursor.as_bytes()).ok_or_else(unknown));
     place.transpose()
+}
+
+/// The first release gave a listing's last name in hexadecimal, which no other cursor is.
+pub fn released_name(params: &Params) -> Option<Name> {
+    let bytes = hex::decode(params.text("cursor")?).ok()?;
+    let name = String::from_utf8(bytes).ok()?;
+    Some(Name::stored(&name)).filter(Name::is_lock)
 }
 
 pub fn unknown() -> Problem {

@@ -30,7 +30,10 @@ pub async fn locks(request: &Request<'_>) -> Answer {
             _ => Sort::Name,
         },
     };
-    let after: Option<Bookmark> = cursor::read(&params)?;
+    let after = match cursor::released_name(&params) {
+        Some(name) => Some(Bookmark::after(name)),
+        None => cursor::read(&params)?,
+    };
     if after
         .as_ref()
         .is_some_and(|after| after.sort != search.sort)

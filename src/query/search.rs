@@ -62,6 +62,17 @@ struct Shortlist<'a> {
     count: u64,
 }
 
+impl Bookmark {
+    /// In the order of names, for a first page that had no `total`.
+    pub fn after(name: Name) -> Self {
+        Self {
+            sort: Sort::Name,
+            total: 0,
+            last: (0, name),
+        }
+    }
+}
+
 impl Search {
     /// Whether it passes all but the filters for its name and its holder.
     fn admits(&self, label: &Label, now: Millis) -> bool {

@@ -112,6 +112,19 @@ async fn a_reader_is_told_the_role_that_its_request_takes() {
 }
 
 #[tokio::test]
+async fn a_listing_goes_on_from_a_cursor_of_the_first_release() {
+    let node = Node::builder().start().await;
+    for name in ["a", "b", "c"] {
+        node.acquire(name, "").await.ok();
+    }
+    let page = node.get("/locks?limit=1&cursor=61").await.ok();
+    assert_eq!(page.list("locks")[0].text("name"), "b");
+    let rest = format!("/locks?limit=1&cursor={}", page.text("next"));
+    let page = node.get(&rest).await.ok();
+    assert_eq!(page.list("locks")[0].text("name"), "c");
+}
+
+#[tokio::test]
 async fn a_filter_that_cannot_be_meant_is_refused() {
     let node = Node::builder().start().await;
     for name in ["a", "b"] {
