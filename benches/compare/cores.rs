@@ -1,6 +1,7 @@
 //! What more cores and more machines would allow, by the processor time of each part.
 
 use crate::load::Load;
+use crate::node::Metrics;
 use crate::process::Server;
 use crate::report::{Bound, Goals, print_figures, spread};
 use crate::systems::{Id, System};
@@ -21,31 +22,34 @@ fn load(options: &Options) -> Load {
 }
 
 pub async fn run(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
-    match id.nodes() {
-        1 => threads(options, id, goals).await,
-        _ => processes(options, id, goals).await,
+    threads(options, id, goals).await?;
+    if id.nodes() > 1 {
+        processes(options, id, goals).await?;
     }
+    Ok(())
 }
 
-/// Only one thread can do the manager's work, and only one the store's.
+/// A node is bound by its busiest thread, by all its work, or by what only one can do at a time.
 async fn threads(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
+    let one_at_a_time = match id.uses_redis() {
+        true => 0.0,
+        false => embedded_store_us(options, id).await?,
+    };
     let workers = [("LEASEHOLD_WORKERS", WORKERS)];
     let mut system = System::start_with(&options.leasehold, id, &workers).await?;
     let sample = system.run(id, load(options)).await?;
-    let (node, cycles) = (
-        system.servers[0].pid(),
-        (sample.cycles.count + CLIENTS) as f64,
-    );
-    let (all, manager) = (
-        sample.per_cycle.servers,
-        node.thread_us("manager")? / cycles,
-    );
-    let calls = node.thread_us("store")? / cycles;
-    let allowed = 1e6 / manager.max(calls).max(all / CORES);
+    let (node, all) = (system.servers[0].pid(), sample.per_cycle.servers);
+    let cycles = (sample.cycles.count + CLIENTS) as f64 / id.nodes() as f64;
+    let manager = node.threads_us("manager")?[0] / cycles;
+    let clerks = node.threads_us("clerk")?;
+    let [_, _, clerk] = spread(clerks.iter().map(|us| us / cycles));
+    let allowed = 1e6 / manager.max(clerk).max(one_at_a_time).max(all / CORES);
     let lines = [
         ("Node's µs a cycle", [all]),
         ("Of those, on the manager's thread", [manager]),
-        ("On the thread that calls the store", [calls]),
+        ("On the busiest clerk's", [clerk]),
+        ("Clerks", [clerks.len() as f64]),
+        ("In the embedded store, one call at a time", [one_at_a_time]),
         ("Cycles a second that this allows a node", [allowed]),
         ("The store's own µs a cycle", [sample.per_cycle.store]),
     ];
@@ -53,6 +57,15 @@ async fn threads(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
     let what = format!("{id}: cycles a second that 16 cores allow a node, if its store keeps up");
     goals.judge(what, allowed, Bound::AtLeast(200_000.0));
     Ok(())
+}
+
+/// For each cycle. With one worker, since the calls of several clerks would also wait for each other.
+async fn embedded_store_us(options: &Options, id: Id) -> Result<f64> {
+    let workers = [("LEASEHOLD_WORKERS", "1")];
+    let mut system = System::start_with(&options.leasehold, id, &workers).await?;
+    let sample = system.run(id, load(options)).await?;
+    let metrics = Metrics::read(system.servers[0].address).await?;
+    Ok(metrics.sum("store_seconds_sum", "")? * 1e6 / (sample.cycles.count + CLIENTS) as f64)
 }
 
 /// The clients are dealt out evenly, as a load balancer would.

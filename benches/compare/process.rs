@@ -108,15 +108,19 @@ impl Pid {
         Ok(living.sum::<f64>() + self.times_us(4)?)
     }
 
-    /// Of the thread with this name.
-    pub fn thread_us(self, name: &str) -> Result<f64> {
+    /// Of each thread with this name. There must be one.
+    pub fn threads_us(self, name: &str) -> Result<Vec<f64>> {
+        let mut times = Vec::new();
         for thread in fs::read_dir(format!("/proc/{}/task", self.0))? {
             let stat = fs::read_to_string(thread?.path().join("stat"))?;
             if stat.contains(&format!(" ({name}) ")) {
-                return times_us(&stat, 2);
+                times.push(times_us(&stat, 2)?);
             }
         }
-        Err(format!("no thread is named {name}").into())
+        if times.is_empty() {
+            return Err(format!("no thread is named {name}").into());
+        }
+        Ok(times)
     }
 
     fn times_us(self, fields: usize) -> Result<f64> {

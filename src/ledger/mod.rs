@@ -2,7 +2,7 @@
 //!
 //! It remembers the locks that it has touched, and takes any other to be free. The store checks
 //! each decision, and a conflict brings back what has changed, so the usual cost is one round trip.
-//! The manager, each watchdog and each sweep have a ledger of their own.
+//! Each clerk, each watchdog and each sweep have a ledger of their own.
 
 mod batch;
 mod known;

@@ -168,7 +168,7 @@ async fn clients_sharing_an_unprotected_counter_lose_no_update(store: &Store) {
     share_a_counter(&store.node().start().await).await;
 }
 
-/// Its manager, and its calls of the store, then have threads of their own.
+/// Its manager and its clerks then have threads of their own.
 async fn a_node_with_many_workers_loses_no_update(store: &Store) {
     share_a_counter(&store.node().env("LEASEHOLD_WORKERS", "4").start().await).await;
 }

@@ -118,8 +118,8 @@ BUGS = [
     Bug(
         "a-late-heartbeat-counts-from-now",
         "node/mod.rs",
-        "store_us.saturating_sub(since)",
-        "store_us.saturating_sub(if BUG { 0 } else { since })",
+        "now_us.saturating_sub(since)",
+        "now_us.saturating_sub(if BUG { 0 } else { since })",
     ),
     Bug(
         "a-place-is-kept-too-briefly",

@@ -29,7 +29,7 @@ pub struct Member<'a> {
     pub claim: Arc<Claim>,
     pub seen: Seen,
     pub place: watch::Sender<Option<Place>>,
-    /// While the manager has it as a waiter. An answer ends that.
+    /// While its clerk has it as a waiter. An answer ends that.
     pub waiter: Option<oneshot::Receiver<Result<Grant, Failure>>>,
     if_dropped: IfDropped<'a>,
 }

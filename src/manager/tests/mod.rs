@@ -1,6 +1,7 @@
 //! The manager with its watchdogs, on the store in memory.
 
 mod health;
+mod riders;
 mod timing;
 
 use super::*;

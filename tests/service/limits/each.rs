@@ -1,6 +1,6 @@
 //! Each limit: all that it allows is served, one more is refused by name, and room comes back.
 
-use futures_util::future::select_all;
+use futures_util::future::{join_all, select_all};
 
 use super::assert_over;
 use crate::support::{Fields, Node, Proxy, Redis, Store, eventually, ms, on_every_store};
@@ -57,6 +57,26 @@ async fn sizes_and_durations() {
     let problem = refusal.problem(413, "too_large");
     assert!(problem.text("detail").contains("limits.body_bytes"));
     node.acquire("f", "").body(" ".repeat(20)).await.ok();
+}
+
+#[tokio::test]
+async fn a_limit_is_the_whole_nodes_however_many_clerks_it_has() {
+    let node = Node::builder().config("limits.leases = 10");
+    let node = node.env("LEASEHOLD_WORKERS", "8").start().await;
+    let is_granted = async |number| {
+        let reply = node.acquire(&format!("lock-{number}"), "").await;
+        if reply.status != 200 {
+            assert_over(&reply, "leases");
+        }
+        reply.status == 200
+    };
+    let mut grants = join_all((0..100).map(is_granted)).await;
+    // Acquires that are on their way count too, so the rush may have left room.
+    for number in 100..111 {
+        grants.push(is_granted(number).await);
+    }
+    assert_eq!(grants.iter().filter(|&&is| is).count(), 10);
+    assert_eq!(node.metrics().await.sum("leases"), 10.0);
 }
 
 async fn waiters(store: &Store) {
