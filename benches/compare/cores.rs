@@ -4,7 +4,7 @@ use crate::load::Load;
 use crate::node::Metrics;
 use crate::process::Server;
 use crate::report::{Bound, Goals, print_figures, spread};
-use crate::systems::{Id, System};
+use crate::systems::{Id, Store, System};
 use crate::{Options, Result};
 
 /// The default on 16 cores.
@@ -31,9 +31,9 @@ pub async fn run(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
 
 /// A node is bound by its busiest thread, by all its work, or by what only one can do at a time.
 async fn threads(options: &Options, id: Id, goals: &mut Goals) -> Result<()> {
-    let one_at_a_time = match id.uses_redis() {
-        true => 0.0,
-        false => embedded_store_us(options, id).await?,
+    let one_at_a_time = match id.store() {
+        Some(Store::Memory) => embedded_store_us(options, id).await?,
+        _ => 0.0,
     };
     let workers = [("LEASEHOLD_WORKERS", WORKERS)];
     let mut system = System::start_with(&options.leasehold, id, &workers).await?;

@@ -159,10 +159,13 @@ impl<T> Ledger<T> {
                         .line
                         .riders((&name, commits.len()), callers);
                     for rider in riders.filter(|it| is_open && self.can_carry(partition, it)) {
-                        sessions
-                            .entry(rider.record.clone())
-                            .or_default()
-                            .push(rider);
+                        // One commit can serve any number of sessions, but a call must stay short.
+                        if sessions.len() < MAX_BATCH || sessions.contains_key(&rider.record) {
+                            sessions
+                                .entry(rider.record.clone())
+                                .or_default()
+                                .push(rider);
+                        }
                     }
                     commits.push(commit);
                 }

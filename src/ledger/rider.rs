@@ -50,7 +50,8 @@ impl Rider {
             .then_some((self.request, self.tenure))
     }
 
-    /// The commits that must hold for these riders, which are in the order of their call.
+    /// The commits that must hold for these riders, which are in the order of their call. Any that
+    /// lie between are needless, and at worst cost a second call.
     pub fn followed(riders: &[Self]) -> Range<usize> {
         let ends = riders.first().zip(riders.last());
         ends.map_or(0..0, |(first, last)| first.follows..last.follows + 1)

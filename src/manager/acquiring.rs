@@ -161,7 +161,7 @@ impl Locks {
         }
     }
 
-    /// `queued` is told of each place that the acquire gets, and has the one that it had before.
+    /// `queued` gets each place of the acquire, and has the one that it had before.
     async fn ask(
         &self,
         acquire: &Acquire,
@@ -225,7 +225,8 @@ impl Locks {
         outcome.unwrap_or(Err(Failure::ShuttingDown))
     }
 
-    /// Makes a stake whenever the acquire is queued without one, and returns only if the session refuses that.
+    /// Makes a stake whenever the acquire is queued without one. It returns only if the session
+    /// refuses that.
     pub(super) async fn enrol_waits(
         &self,
         acquire: &Acquire,

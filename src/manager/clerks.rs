@@ -17,13 +17,8 @@ pub struct Clerks {
 }
 
 impl Clerks {
-    /// Up to `most` addresses, with their mailboxes. A call costs a server much whatever is in it,
-    /// so no two clerks share a partition of one.
-    pub fn new(store: Arc<dyn Store>, most: usize) -> (Self, Vec<Mailbox>) {
-        let count = match store.is_shared() {
-            true => most.min(store.partitions()),
-            false => most,
-        };
+    /// Their addresses, with their mailboxes.
+    pub fn new(store: Arc<dyn Store>, count: usize) -> (Self, Vec<Mailbox>) {
         // The node limits admission; a mailbox's own bound is not a real one.
         let (senders, mailboxes): (Vec<_>, _) = (0..count).map(|_| channel::channel(0)).unzip();
         let clerks = Self {
@@ -40,10 +35,10 @@ impl Clerks {
 
     /// The place in `all` of the one that has this name.
     pub fn share_of(&self, name: &Name) -> usize {
-        match (self.all.len(), self.store.is_shared()) {
+        match (self.all.len(), self.store.is_instant()) {
             (1, _) => 0,
-            (count, true) => self.store.partition_of(name) % count,
-            (count, false) => (self.shares.hash_one(name) % count as u64) as usize,
+            (count, false) => self.store.partition_of(name) % count,
+            (count, true) => (self.shares.hash_one(name) % count as u64) as usize,
         }
     }
 

@@ -209,22 +209,28 @@ impl Desk {
     }
 
     fn absorb(&mut self, outcome: Outcome<Option<Caller>>) {
-        let (name, mut may_miss_waiters, mut has_failed) = (&outcome.name, false, false);
+        let (name, mut may_miss_waiters) = (&outcome.name, false);
         self.tell_sessions(outcome.partings);
         if outcome.touched.is_some() {
             self.count(name, outcome.ended.len());
         }
-        // A new holder hears first, since the whole queue waits for it.
+        // A new holder hears before the rest, since the whole queue waits for it. Its own attempt
+        // in the same decision still has the last word.
+        let mut rest = outcome.answers;
+        let has_failed = rest.iter().any(|(.., answered)| answered.is_err());
+        let is_attempt = |(op, ..): &mut (Op, _, _)| matches!(op, Op::Acquire { .. });
+        for (op, caller, answered) in rest.extract_if(.., is_attempt) {
+            self.answered(name, op, caller, answered);
+        }
         for (request, answered) in outcome.served {
             self.attempted(request, answered);
         }
-        for (op, caller, answered) in outcome.answers {
+        for (op, caller, answered) in rest {
             let finds_out = matches!(
                 op,
                 Op::Refresh | Op::Evict { .. } | Op::Dismiss { .. } | Op::Refuse { .. }
             );
             may_miss_waiters |= finds_out && answered.is_ok();
-            has_failed |= answered.is_err();
             self.answered(name, op, caller, answered);
         }
         // After the answers: one commit can open a lease's stream and end it too.

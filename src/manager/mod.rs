@@ -51,8 +51,18 @@ use crate::{
 };
 
 /// With this many workers there are cores to spare, and one of the workers' threads would bound the
-/// node. So there is a clerk for each worker, and each actor gets a thread.
+/// node. So the manager and its clerks get threads of their own.
 const MANY_WORKERS: usize = 4;
+
+/// How many that is. Where calls are costly, two clerks on one partition would only make them
+/// smaller, and part locks from their sessions.
+pub fn own_threads(workers: usize, store: &dyn Store) -> usize {
+    match workers {
+        ..MANY_WORKERS => 0,
+        _ if store.is_instant() => 1 + workers,
+        _ => 1 + workers.min(store.partitions()),
+    }
+}
 
 /// Starts the watchdogs. The returned function starts the manager and its clerks: on its caller's
 /// thread, unless there are many workers.
@@ -61,14 +71,14 @@ pub fn prepare(
     store: Arc<dyn Store>,
     threads: Threads,
 ) -> (Locks, impl FnOnce() + Send + 'static) {
-    let many = Some(node.settings.workers).filter(|&workers| workers >= MANY_WORKERS);
-    let thread = |name| match many.is_some() && threads == Threads::Own {
+    let own = own_threads(node.settings.workers, &*store);
+    let thread = |name| match own > 0 && threads == Threads::Own {
         true => Thread::named(name),
         false => Thread::default(),
     };
     let (sender, mailbox) = channel::channel(0);
     let address: Addr<LockManager> = Addr::new(sender);
-    let (clerks, mailboxes) = Clerks::new(store.clone(), many.unwrap_or(1));
+    let (clerks, mailboxes) = Clerks::new(store.clone(), own.saturating_sub(1).max(1));
     let manager = LockManager {
         watchdogs: Watchdogs::start(&node, &*store, &address.clone().recipient(), threads),
         usage: SharedUsage::default(),

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use crate::rules::ByKey;
 
 /// A desk checks a limit and counts what it lets in under one lock, so that no other comes between.
+/// Only an acquire that becomes a stream or a kept place is uncounted for an instant.
 pub type SharedUsage = Arc<Mutex<Usage>>;
 
 #[derive(Default)]

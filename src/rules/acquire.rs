@@ -325,7 +325,8 @@ impl Draft<'_> {
         match index {
             Some(_) if is_relied_on => {}
             None if is_relied_on && !lease.released_since_renewal => {}
-            Some(index) => _ = self.remove_count(&mut lease, index, Some(Cause::Undone)),
+            // No loss to its session, which has not heard of it and may get the same token again.
+            Some(index) => _ = self.remove_count(&mut lease, index, None),
             // A release took it, but was meant for an older count, which its caller knew of.
             None => {
                 let is_older = |count: &Count| {

@@ -129,6 +129,11 @@ impl Store for Link {
         self.setup.deployment != Deployment::Embedded
     }
 
+    /// Though its disk can be slow, so that clerks which share a partition meet faults too.
+    fn is_instant(&self) -> bool {
+        !self.is_shared()
+    }
+
     fn partitions(&self) -> usize {
         self.setup.partitions
     }

@@ -7,7 +7,8 @@ use std::ops::{Range, RangeInclusive};
 
 use crate::rules::{Event, Fencing, Id, Label, Millis, Mirror, Name, NodeId, Stored, Trail};
 
-/// The most decisions in one call. A script blocks Redis while it runs.
+/// The most locks that one call decides about, and the most sessions. A script blocks Redis while
+/// it runs.
 pub const MAX_BATCH: usize = 128;
 /// Part of the stored format, as Redis keeps tails in an index; see `tails.lua`.
 pub const TAIL_BYTES: usize = Label::BYTES;

@@ -37,6 +37,11 @@ pub trait Store: Send + Sync {
         false
     }
 
+    /// Whether a call waits for no server and no disk, so that many small ones cost no more than few.
+    fn is_instant(&self) -> bool {
+        false
+    }
+
     fn partitions(&self) -> usize {
         1
     }

@@ -16,7 +16,7 @@ use crate::load::{Cycles, Load, STALL_LIMIT, within};
 use crate::process::{Pid, Server};
 use crate::{Options, Result};
 use driver::Driver;
-use id::Store;
+pub use id::Store;
 pub use id::{Id, Requests};
 
 /// The running processes of a system. Dropping it stops them.

@@ -1,14 +1,9 @@
 //! Stakes that are made in the same call as their grants and places. Two nodes share one store.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, try_join_all};
+use parking_lot::Mutex;
 use tokio::{
     task::{LocalSet, spawn_local},
     time::sleep,
@@ -20,18 +15,18 @@ use crate::{
     node::{Failure, Node, now},
     rules::{Caller, Id, Ids, Name, Refusal, SessionOp, Tenure, WAITERS},
     settings::Settings,
-    store::{Call, EmbeddedStore, Reply, Store, StoreError},
+    store::{Call, EmbeddedStore, MAX_BATCH, Reply, Store, StoreError},
     watchdog::Threads,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Counts the calls that are not the watchdogs'.
-struct Counted(EmbeddedStore, AtomicUsize);
+/// Notes how many commits each call has, unless it is the watchdogs'.
+struct Counted(EmbeddedStore, Mutex<Vec<usize>>);
 
 impl Store for Counted {
     fn call<'a>(&'a self, at: usize, call: &'a Call) -> BoxFuture<'a, Result<Reply, StoreError>> {
-        self.1.fetch_add(1, SeqCst);
+        self.1.lock().push(call.commits().len());
         self.0.call(at, call)
     }
 
@@ -46,7 +41,7 @@ impl Store for Counted {
 
 impl Counted {
     fn take_count(&self) -> usize {
-        self.1.swap(0, SeqCst)
+        self.1.lock().drain(..).count()
     }
 }
 
@@ -54,7 +49,7 @@ impl Counted {
 async fn with_a_session(test: impl AsyncFnOnce([Locks; 2], Id, &Counted)) {
     let settings = Arc::new(Settings::default());
     let store = EmbeddedStore::in_memory(settings.retention());
-    let store = Arc::new(Counted(store, 0.into()));
+    let store = Arc::new(Counted(store, Mutex::default()));
     let run = async {
         let nodes = [(); 2].map(|()| {
             let metrics = Arc::new(Metrics::new(&[], settings.watchdog_timeout).unwrap());
@@ -63,21 +58,38 @@ async fn with_a_session(test: impl AsyncFnOnce([Locks; 2], Id, &Counted)) {
             start();
             locks
         });
-        let open = OpenSession {
-            received: now(),
-            api_key: "".into(),
-            client: "".into(),
-            idempotency_key: None,
-            ttl: None,
-            note: "".into(),
-        };
-        let session = nodes[0].open_session(open).await.unwrap().id;
+        let session = open_session(&nodes[0]).await;
         store.take_count();
         test(nodes, session, &store).await;
     };
     LocalSet::new().run_until(run).await;
 }
 
+async fn open_session(locks: &Locks) -> Id {
+    let open = OpenSession {
+        received: now(),
+        api_key: "".into(),
+        client: "".into(),
+        idempotency_key: None,
+        ttl: None,
+        note: "".into(),
+    };
+    locks.open_session(open).await.unwrap().id
+}
+
+async fn release(locks: &Locks, token: u64) {
+    let release = Release {
+        name: Name::stored("a"),
+        caller: Caller {
+            token,
+            ..Caller::default()
+        },
+        idempotency_key: None,
+    };
+    locks.release(release).await.unwrap();
+}
+
+/// Those who wait are readers.
 async fn acquire(locks: Locks, session: Option<Id>, wait: Duration) -> Result<Grant, Failure> {
     let acquire = Acquire {
         name: Name::stored("a"),
@@ -89,6 +101,7 @@ async fn acquire(locks: Locks, session: Option<Id>, wait: Duration) -> Result<Gr
         terms: Terms {
             session,
             wait,
+            shared: !wait.is_zero(),
             ..Terms::default()
         },
     };
@@ -127,15 +140,7 @@ async fn a_place_and_a_hand_off_take_one_call_each() {
         sleep(SECOND / 100).await;
         assert_eq!(store.take_count(), 1);
 
-        let release = Release {
-            name: Name::stored("a"),
-            caller: Caller {
-                token,
-                ..Caller::default()
-            },
-            idempotency_key: None,
-        };
-        node.release(release).await.unwrap();
+        release(&node, token).await;
         let tenure = waiter.await.unwrap().unwrap().holder.value.tenure();
         assert_eq!(store.take_count(), 1);
         assert_eq!(tenures(&node, session).await, [WAITERS, tenure]);
@@ -189,6 +194,28 @@ async fn a_session_that_another_node_has_ended_gets_no_grant() {
             Err(Failure::Refused(Refusal::SessionEnded))
         ));
         take(&first, None).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hand_off_to_many_sessions_keeps_its_call_short() {
+    with_a_session(async |[node, _], _, store| {
+        let token = take(&node, None).await.unwrap().holder.value.token;
+        let (mut sessions, mut readers) = (Vec::new(), Vec::new());
+        for _ in 0..3 * MAX_BATCH {
+            let session = open_session(&node).await;
+            readers.push(spawn_local(acquire(node.clone(), Some(session), SECOND)));
+            sessions.push(session);
+        }
+        sleep(SECOND / 10).await;
+        release(&node, token).await;
+        let grants = try_join_all(readers).await.unwrap();
+        assert_eq!(store.1.lock().iter().max(), Some(&(1 + MAX_BATCH)));
+        for (session, grant) in sessions.into_iter().zip(grants) {
+            let tenure = grant.unwrap().holder.value.tenure();
+            assert!(tenures(&node, session).await.contains(&tenure));
+        }
     })
     .await;
 }

@@ -256,3 +256,14 @@ fn a_caller_outside_the_session_keeps_what_it_was_promised() {
     });
     assert_eq!(bench.lease().ends_at, START + W);
 }
+
+#[test]
+fn a_grant_that_is_undone_is_no_loss_to_its_session() {
+    let (mut bench, bond) = (Bench::new(), bond(1, START + TTL));
+    let claim = under(bond, "ann");
+    let tenure = enter(&mut bench, &claim);
+    bench.run(withdraw(&claim));
+    let partings = &bench.decision().effects.partings;
+    assert!(matches!(partings[..], [(_, Parting { cause: None, .. })]));
+    assert_eq!(bench.run(Op::Extend { bond, tenure }), Answer::Left);
+}

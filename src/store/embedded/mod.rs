@@ -154,6 +154,10 @@ impl Store for EmbeddedStore {
     fn is_shared(&self) -> bool {
         false
     }
+
+    fn is_instant(&self) -> bool {
+        self.writer.is_none()
+    }
 }
 
 /// A node knows a version only from an answer, which waited for the disk. So a call that finds its

@@ -6,7 +6,7 @@ use crate::{rules::UNDRAWN, store::call::TAIL_BYTES};
 
 /// Raise it for a change that running nodes of the release before cannot work with.
 pub const FORMAT: i32 = 2;
-/// Raise it for any other change of the SQL. Functions then keep their old signatures as well.
+/// Raise it for any other change of the SQL. Functions then keep the last release's signatures too.
 pub const REVISION: i32 = 2;
 /// The hints of this many writes are kept.
 pub const KEPT_HINTS: u64 = 10_000;

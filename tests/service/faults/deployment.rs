@@ -133,7 +133,12 @@ impl Deployment {
                 .store(&url)
                 .watchdog_timeout(&w)
                 .flag("--min-replicas", if confirms { "1" } else { "0" })
-                .env("LEASEHOLD_STORE_TIMEOUT", &timeout);
+                .env("LEASEHOLD_STORE_TIMEOUT", &timeout)
+                // The second has a large machine's threads and, on a cluster, several clerks.
+                .env(
+                    "LEASEHOLD_WORKERS",
+                    if nodes.len() == 1 { "4" } else { "1" },
+                );
             // The pause would hide the overlaps that this deployment is there to show.
             let node = match kind {
                 Kind::UnconfirmedSentinel | Kind::UnconfirmedPostgres => {

@@ -72,7 +72,8 @@ async fn a_hand_over_to_a_waiter_that_hung_up_is_undone() {
 
 /// redisson#2714. The node is frozen meanwhile, so that it learns of both at the same moment.
 async fn a_waiter_that_hangs_up_as_the_holder_releases_keeps_nothing(store: &Store) {
-    let mut node = store.node().start().await;
+    // Two workers would each learn of one, in any order.
+    let mut node = store.node().env("LEASEHOLD_WORKERS", "1").start().await;
     for _ in 0..20 {
         node.acquire("job", "owner=ann").await.ok();
         let request = begin_acquire(&node, "owner=quitter&wait=1m").await;

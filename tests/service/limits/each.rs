@@ -61,7 +61,9 @@ async fn sizes_and_durations() {
 
 #[tokio::test]
 async fn a_limit_is_the_whole_nodes_however_many_clerks_it_has() {
-    let node = Node::builder().config("limits.leases = 10");
+    let node = Node::builder()
+        .store("memory:")
+        .config("limits.leases = 10");
     let node = node.env("LEASEHOLD_WORKERS", "8").start().await;
     let is_granted = async |number| {
         let reply = node.acquire(&format!("lock-{number}"), "").await;
@@ -76,7 +78,7 @@ async fn a_limit_is_the_whole_nodes_however_many_clerks_it_has() {
         grants.push(is_granted(number).await);
     }
     assert_eq!(grants.iter().filter(|&&is| is).count(), 10);
-    assert_eq!(node.metrics().await.sum("leases"), 10.0);
+    assert_eq!(node.metrics().await.sum("leasehold_leases"), 10.0);
 }
 
 async fn waiters(store: &Store) {

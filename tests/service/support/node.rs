@@ -129,7 +129,6 @@ impl Node {
                 command.env_remove(variable);
             }
         }
-        command.envs(std::env::var_os("TEST_WORKERS").map(|count| ("LEASEHOLD_WORKERS", count)));
         command.env("LEASEHOLD_LISTEN", port.address().to_string());
         NodeBuilder {
             command,
