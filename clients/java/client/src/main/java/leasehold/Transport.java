@@ -40,7 +40,7 @@ final class Transport {
         HttpClient.newBuilder()
             .version(HttpClient.Version.HTTP_1_1)
             .followRedirects(HttpClient.Redirect.NEVER)
-            // Nothing that it runs blocks, and a pool would add several thread changes to a request.
+            // Our callbacks never block, and a pool would add thread changes to each request.
             .executor(Runnable::run);
     http = (tls == null ? builder : builder.sslContext(tls)).build();
   }
