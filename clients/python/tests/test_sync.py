@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -223,3 +224,19 @@ def test_an_error_crosses_processes(node, client):
         client.lock("job", wait=0).acquire()
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (type(copy), str(copy), copy.code) == (leasehold.LockBusy, str(raised.value), "busy")
+
+
+def test_a_cancel_just_as_an_answer_arrives_leaves_no_place(node, client, monkeypatch):
+    read_reply, submitted = leasehold._node.read_reply, queue.Queue()
+
+    def read_and_cancel(*arguments):
+        leasehold._node.read_reply = read_reply
+        submitted.get().cancel()
+        return read_reply(*arguments)
+
+    node.take("job")
+    monkeypatch.setattr(leasehold._node, "read_reply", read_and_cancel)
+    pending = client.lock("job", lease=60).submit()
+    submitted.put(pending)
+    until(pending.cancelled)
+    until(lambda: not node.waiting("job"))

@@ -19,7 +19,8 @@ PROBE_INTERVAL = 0.5
 class Copies:
     """The copies of one request that may have taken effect, or may yet, without a verdict.
 
-    Their connections stay open, and a verdict that comes after all goes to `on_late`.
+    Their connections stay open, and a verdict that comes after all goes to `on_late`. A copy
+    counts until its verdict is handed over, since a cancel can come after that has been read.
     """
 
     def __init__(self, on_late: Callable[[Reply], None]) -> None:
@@ -67,21 +68,16 @@ class Node:
     async def _read(
         self, connection: Connection, request: Request, sent: float, copies: Copies | None
     ) -> Reply:
-        is_settled = False
         try:
-            reply = read_reply(request, *await connection.receive(), sent, self._api_key)
-            is_settled = True
-            return reply
+            return read_reply(request, *await connection.receive(), sent, self._api_key)
         except Away:
-            is_settled = True
+            if copies:
+                copies.unanswered -= 1
             raise
         except NotHttp:
             raise Hopeless("its answer is not HTTP; check the port, or try https://") from None
         except (OSError, EOFError):
             raise Fault("the connection was cut") from None
-        finally:
-            if copies and is_settled:
-                copies.unanswered -= 1
 
     @contextmanager
     def watching(self) -> Iterator[asyncio.Future[None]]:

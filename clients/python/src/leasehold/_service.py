@@ -137,6 +137,8 @@ class Service:
             node.pool.clear()
             raise Silent("no answer in time")
         reply = reading.result()
+        if copies:
+            copies.unanswered -= 1
         node.trouble, self._answered_at, self._warn_at = "no answer in time", monotonic(), None
         return reply
 
@@ -163,6 +165,7 @@ class Service:
             if timer := self._strays.pop(reading, None):
                 timer.cancel()
             if not reading.cancelled() and not reading.exception():
+                copies.unanswered -= 1
                 copies.on_late(reading.result())
 
         if len(self._strays) >= MAX_STRAYS:
