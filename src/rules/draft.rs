@@ -149,7 +149,8 @@ impl Draft<'_> {
                 lease.promise_bonded_time(self.now + self.w);
                 lease.unbonded_expiry(self.now + self.w)
             },
-            |bond| bond.until,
+            // The deadline rests on an estimate of the store's clock, which `now` can undercut.
+            |bond| bond.until.min(self.now + bond.ttl_ms),
         );
         let mut holder = self.put(lease);
         holder.expires_at = holder.expires_at.min(most);

@@ -389,8 +389,9 @@ impl Lease {
     }
 
     fn last_seen_at(&self) -> Millis {
-        let entered_at = self.counts.last().map_or(0, |count| count.at);
-        entered_at.max(self.renewed_at).max(self.acquired_at)
+        // A later count can have an earlier time, by a better estimate of the store's clock.
+        let entries = self.counts.iter().map(|count| count.at);
+        entries.fold(self.renewed_at.max(self.acquired_at), Millis::max)
     }
 
     /// A re-entry without `lease` gives a fixed lease the watchdog, on the re-entry's terms. A

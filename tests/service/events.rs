@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::{
     Api, Fields, Node, Redis, Signal, Store, eventually, in_parallel, on_every_store,
-    on_shared_stores,
+    on_shared_stores, until_past,
 };
 
 on_every_store!(
@@ -35,17 +35,22 @@ fn column<'a>(events: &'a [Value], field: &str) -> Vec<&'a str> {
 async fn every_kind_of_end_is_recorded_once(store: &Store) {
     let node = store.node().start().await;
     let mut stream = node.get("/events").stream().await;
+    let until_later = async || until_past(history(&node, "name=a").await[0].time("at")).await;
     node.acquire("a", "owner=ann&note=one").await.ok();
+    until_later().await;
     node.acquire("a", "owner=ann").await.ok();
     node.renew("a", "owner=ann&note=two").await.ok();
+    until_later().await;
     node.release("a", "owner=ann").await.ok();
     node.release("a", "owner=ann").await.ok();
+    until_later().await;
     node.acquire("a", "lease=100ms").await.ok();
     node.acquire("a", "grace=100ms&wait=10s").await.ok();
     let token = node
         .acquire("a", "owner=bo&note=why&wait=10s")
         .await
         .token();
+    until_later().await;
     for _ in 0..2 {
         node.release("a", "force=true&reason=stuck").await.ok();
     }

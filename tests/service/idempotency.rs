@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::support::{Fields, RawRequest, Store, ms, on_every_store, owners};
+use crate::support::{Fields, RawRequest, Store, ms, on_every_store, owners, until_past};
 
 on_every_store!(
     a_repeated_grant_is_the_same_lease,
@@ -28,7 +28,7 @@ async fn a_repeated_grant_is_the_same_lease(store: &Store) {
         .idempotency_key("k")
         .await
         .ok();
-    sleep(ms(100)).await;
+    until_past(first.time("acquired_at") + ms(100)).await;
 
     // The same parameters, sent another way.
     let body = json!({"lease": "60s"});

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::support::{Api, Fields, Store, encode, eventually, ms, on_every_store, owners};
+use crate::support::{
+    Api, Fields, Store, encode, eventually, ms, on_every_store, owners, until_past,
+};
 
 on_every_store!(
     a_free_lock_is_shown_as_free,
@@ -58,7 +60,10 @@ async fn a_held_lock_shows_its_holder_and_waiters(store: &Store) {
     let grant = node.acquire("a", "owner=ann&note=deploying").await.ok();
     let _bob = node.acquire("a", "owner=bob&wait=1m&note=hotfix").spawn();
     node.until_waiting("a", 1).await;
-    sleep(ms(100)).await;
+    let seen = node.inspect("a").await;
+    let bob_came = grant.time("acquired_at") + ms(seen["holders"][0].number("held_ms"))
+        - ms(seen["waiters"][0].number("waited_ms"));
+    until_past(bob_came.max(grant.time("acquired_at")) + ms(100)).await;
     let _cat = node.acquire("a", "owner=cat&wait=1m").spawn();
     node.until_waiting("a", 2).await;
 
@@ -134,12 +139,12 @@ async fn the_list_has_the_locks_held_now(store: &Store) {
         node.acquire(name, "owner=ann&note=why").await.ok();
     }
     node.acquire("fixed", "lease=1h").await.ok();
-    node.acquire("expired", "lease=100ms").await.ok();
+    let brief = node.acquire("expired", "lease=100ms").await.ok();
     node.release("released", "owner=ann").await.ok();
     node.release("broken", "force=true").await.ok();
     let _bob = node.acquire("watched", "owner=bob&wait=1m").spawn();
     node.until_waiting("watched", 1).await;
-    sleep(ms(110)).await;
+    until_past(brief.time("ends_at") + ms(1)).await;
 
     assert_eq!(list(&node, "").await, ["fixed", "watched"]);
     let lock = &node.get("/locks?prefix=watched").await.ok()["locks"][0];

@@ -1,9 +1,8 @@
 //! An owner acquiring a lock that it already holds.
 
 use jiff::Timestamp;
-use tokio::time::sleep;
 
-use crate::support::{Fields, Store, between, length, ms, on_every_store, owners};
+use crate::support::{Fields, Store, between, length, ms, on_every_store, owners, until_past};
 
 on_every_store!(
     reentry_raises_the_count_and_keeps_the_token,
@@ -144,7 +143,7 @@ async fn gaining_the_watchdog_never_shortens_a_lease(store: &Store) {
 async fn reentry_is_a_sign_of_life_until_it_is_released(store: &Store) {
     let node = store.node().watchdog_timeout("1200ms").start().await;
     let crashed = node.acquire("a", "owner=cron&grace=2500ms").await.ok();
-    sleep(ms(600)).await;
+    until_past(crashed.time("acquired_at") + ms(600)).await;
 
     let later = node.acquire("a", "owner=cron").await.ok();
     assert!(
@@ -175,6 +174,7 @@ async fn a_reentrys_watchdog_ends_with_it(store: &Store) {
     let sent = now();
     let inner = node.acquire("job", "owner=ann").await.ok();
     assert_eq!(inner["renewal"], "watchdog");
+    until_past(node.holder("job").await.time("last_seen_at")).await;
 
     node.release("job", "owner=ann").await.ok();
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::support::{Fields, Store, ms, on_every_store, owners};
+use crate::support::{Fields, Store, ms, on_every_store, owners, until_past};
 
 on_every_store!(
     the_holder_releases_by_owner_token_or_both,
@@ -67,8 +67,8 @@ async fn an_old_token_does_not_release_its_owners_new_lease(store: &Store) {
 
 async fn releasing_an_expired_lease_is_no_success(store: &Store) {
     let node = store.node().start().await;
-    node.acquire("a", "owner=ann&lease=100ms").await.ok();
-    sleep(ms(110)).await;
+    let grant = node.acquire("a", "owner=ann&lease=100ms").await.ok();
+    until_past(grant.time("ends_at") + ms(1)).await;
 
     node.release("a", "owner=ann")
         .await

@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 
-use crate::support::{Fields, Store, between, ms, on_every_store};
+use crate::support::{Fields, Store, between, ms, on_every_store, until_past};
 
 on_every_store!(
     the_holder_renews_by_owner_token_or_both,
@@ -24,7 +24,7 @@ async fn the_holder_renews_by_owner_token_or_both(store: &Store) {
         &format!("token={token}"),
         &format!("owner=ann&token={token}"),
     ] {
-        sleep(ms(20)).await;
+        until_past(last.time("ends_at") - ms(last.number("grace_ms")) + ms(20)).await;
         let renewed = node.renew("a", query).await.ok();
         for field in [
             "name",
@@ -97,7 +97,7 @@ async fn an_ended_lease_is_not_brought_back(store: &Store) {
 async fn a_fixed_lease_is_renewed_by_its_original_length(store: &Store) {
     let node = store.node().start().await;
     let grant = node.acquire("a", "owner=ann&lease=1m").await.ok();
-    sleep(ms(50)).await;
+    until_past(grant.time("acquired_at") + ms(50)).await;
 
     let renewed = node.renew("a", "owner=ann").await.ok();
     assert_eq!(renewed["renewal"], "fixed");

@@ -6,7 +6,9 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use crate::support::{Fields, RawRequest, Store, between, length, ms, on_every_store, owners};
+use crate::support::{
+    Fields, RawRequest, Store, between, length, ms, on_every_store, owners, until_past,
+};
 
 on_every_store!(
     waiters_are_granted_in_arrival_order,
@@ -105,6 +107,7 @@ async fn a_waiter_that_hangs_up_leaves_the_queue(store: &Store) {
 async fn a_long_wait_keeps_its_place_and_its_lease_starts_at_the_grant(store: &Store) {
     let node = store.node().start().await;
     let ann = node.acquire("a", "owner=ann").await.ok();
+    until_past(ann.time("acquired_at")).await;
     let sent = Instant::now();
     let bob = node.acquire("a", "owner=bob&wait=1m&lease=2s").spawn();
     node.until_waiting("a", 1).await;

@@ -3,7 +3,9 @@
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use crate::support::{Fields, Store, between, eventually, length, ms, on_every_store, throughout};
+use crate::support::{
+    Fields, Store, between, eventually, length, ms, on_every_store, throughout, until_past,
+};
 
 on_every_store!(
     the_watchdog_keeps_a_silent_holders_lease,
@@ -19,6 +21,7 @@ on_every_store!(
 async fn the_watchdog_keeps_a_silent_holders_lease(store: &Store) {
     let node = store.node().watchdog_timeout("1200ms").start().await;
     let grant = node.acquire("a", "owner=ann").await.ok();
+    until_past(grant.time("acquired_at")).await;
 
     throughout(ms(3000), "the lease lives on", async || {
         let holder = node.holder("a").await;

@@ -105,3 +105,11 @@ fn a_released_reentrys_min_hold_stands_however_many_follow() {
         }
     }
 }
+
+#[test]
+fn reentry_by_an_earlier_estimate_of_the_time_does_not_shorten_the_lease() {
+    let mut bench = Bench::held_by(&claim("ann"));
+    let second = bench.after(50).grant(&claim("ann"));
+    bench.now -= 20;
+    assert_eq!(bench.grant(&claim("ann")).ends_at, second.ends_at);
+}

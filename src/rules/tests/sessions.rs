@@ -267,3 +267,9 @@ fn a_grant_that_is_undone_is_no_loss_to_its_session() {
     assert!(matches!(partings[..], [(_, Parting { cause: None, .. })]));
     assert_eq!(bench.run(Op::Extend { bond, tenure }), Answer::Left);
 }
+
+#[test]
+fn a_deadline_by_a_later_estimate_of_the_time_promises_no_more_than_the_ttl() {
+    let holder = Bench::new().grant(&under(bond(1, START + TTL + 20), "ann"));
+    assert_eq!(holder.ttl_ms(START), TTL);
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{Ground, KEYS, entries, on_every_ground, pages};
-use crate::support::{Api, Fields, Node, eventually};
+use crate::support::{Api, Fields, Node, ms, until_past};
 
 /// What a query finds, two to a page, each as its kind and its owner.
 async fn told(api: &Api, query: &str) -> Vec<String> {
@@ -30,10 +30,7 @@ async fn each_filter_finds_its_events(ground: &Ground) {
     ] {
         let grant = ops.acquire(name, &format!("owner={owner}")).await.ok();
         times.push(grant.time("acquired_at"));
-        eventually("its end is later", async || {
-            ops.holder(name).await.number("held_ms") > 2
-        })
-        .await;
+        until_past(grant.time("acquired_at") + ms(3)).await;
         ops.release(name, end).await.ok();
     }
 

@@ -1,7 +1,7 @@
 //! The filters and orders of `GET /locks`.
 
 use super::{Ground, KEYS, entries, on_every_ground, pages};
-use crate::support::{Api, Fields, encode, eventually};
+use crate::support::{Api, Fields, encode, ms, until_past};
 
 /// The names that a query finds, two to a page. Each page must have their count.
 async fn found(api: &Api, query: &str) -> Vec<String> {
@@ -62,11 +62,8 @@ async fn each_filter_finds_its_locks(ground: &Ground) {
 async fn the_oldest_and_the_most_awaited_come_first(ground: &Ground) {
     let mut node = ground.node().start().await;
     for name in ["c", "a", "e", "b", "d"] {
-        node.acquire(name, "owner=ann").await.ok();
-        eventually("the next one is younger", async || {
-            node.holder(name).await.number("held_ms") > 2
-        })
-        .await;
+        let grant = node.acquire(name, "owner=ann").await.ok();
+        until_past(grant.time("acquired_at") + ms(3)).await;
     }
     let mut waiters = Vec::new();
     for (name, count) in [("b", 1), ("e", 2), ("d", 3)] {

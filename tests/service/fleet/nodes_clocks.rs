@@ -1,6 +1,7 @@
 //! redis-semaphore#13: two nodes whose wall clocks are ten minutes apart.
 
 use std::process::Command;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -48,10 +49,13 @@ async fn slow_and_fast() -> (Redis, [Node; 2]) {
 async fn no_lease_ends_early_or_late() {
     let (_redis, [slow, fast]) = &slow_and_fast().await;
     let ends_on_time = async |name: &str, terms: &str, holder: &Node, waiter: &Node| {
-        let asked = Timestamp::now();
+        // A node's estimate of the store's clock is ahead by at most its quickest call.
+        let called = Instant::now();
+        holder.inspect(name).await;
+        let (lead, asked) = (called.elapsed(), Timestamp::now());
         let grant = holder.acquire(name, terms).await.ok();
         let granted = grant.time("acquired_at");
-        assert!(between(asked, granted) >= 0 && granted <= Timestamp::now());
+        assert!(between(asked, granted) >= 0 && granted <= Timestamp::now() + lead);
         assert_eq!(length(&grant), 2000);
         let next = waiter.take_over_at(name, grant.time("ends_at")).await;
         assert!(next.number("token") > grant.number("token"));

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::queue;
 use crate::support::{
-    Fields, Node, Proxy, RawRequest, Redis, Store, eventually, ms, on_every_store,
+    Fields, Node, Proxy, RawRequest, Redis, Store, eventually, ms, on_every_store, until_past,
 };
 
 on_every_store!(
@@ -18,7 +18,9 @@ on_every_store!(
 
 async fn a_released_name_stays_busy_for_its_owner_too(store: &Store) {
     let node = store.node().start().await;
-    let token = node.acquire("a", "owner=ann&min_hold=1m").await.token();
+    let grant = node.acquire("a", "owner=ann&min_hold=1m").await.ok();
+    let token = grant.number("token");
+    until_past(grant.time("acquired_at")).await;
     assert_eq!(node.acquire("a", "owner=ann").await.ok()["count"], 2);
     node.release("a", "owner=ann").await.ok();
     assert_eq!(node.release("a", "owner=ann").await.ok()["released"], true);
@@ -59,11 +61,8 @@ async fn the_name_passes_on_at_min_hold_however_the_lease_ended(store: &Store) {
 
 async fn a_lease_that_outlasts_min_hold_leaves_nothing_behind(store: &Store) {
     let node = store.node().start().await;
-    node.acquire("a", "owner=ann&min_hold=200ms").await.ok();
-    eventually("min_hold has passed", async || {
-        node.holder("a").await.number("held_ms") > 200
-    })
-    .await;
+    let grant = node.acquire("a", "owner=ann&min_hold=200ms").await.ok();
+    until_past(grant.time("acquired_at") + ms(201)).await;
 
     node.release("a", "owner=ann").await.ok();
     let lock = node.inspect("a").await;

@@ -7,7 +7,7 @@ use leasehold::Client;
 use super::losses;
 use crate::support::{
     Cluster, Fields, Node, Proxy, Redis, Signal, Store, eventually, in_parallel, ms,
-    on_shared_stores, owners, within_patience,
+    on_shared_stores, owners, until_past, within_patience,
 };
 
 #[tokio::test]
@@ -110,11 +110,7 @@ async fn a_heartbeat_keeps_its_leases_though_its_caller_hangs_up() {
     // Its watchdog connects now. Through the delay, that would take longer than a call may.
     slow.heartbeat(&session, "").await.ok();
     let end = node.holder("a").await.time("ends_at");
-    // A node's idea of the store's time can be a little ahead at first.
-    eventually("that heartbeat is in the past", async || {
-        jiff::Timestamp::now() + ms(60_000) > end + ms(50)
-    })
-    .await;
+    until_past(end - ms(60_000) + ms(51)).await;
     let seen = async || node.get(&format!("/sessions/{session}")).await.ok()["last_seen_at"].take();
     let before = seen().await;
 

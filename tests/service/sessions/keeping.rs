@@ -1,7 +1,9 @@
 //! What heartbeats keep, and what ends without them.
 
 use super::pulse;
-use crate::support::{Fields, Node, Signal, Store, between, eventually, ms, on_every_store};
+use crate::support::{
+    Fields, Node, Signal, Store, between, eventually, ms, on_every_store, until_past,
+};
 
 on_every_store!(
     heartbeats_keep_leases_and_silence_ends_them,
@@ -127,6 +129,7 @@ async fn an_answered_heartbeat_outlasts_every_node(store: &Store) {
         .await
         .token();
     let granted = node.holder("a").await.time("ends_at");
+    until_past(granted - ms(60_000)).await;
     node.keeps(&[("a", token)], ms(500)).await;
     node.heartbeat(&session, "").await.ok();
     node.kill();

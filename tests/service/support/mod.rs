@@ -44,4 +44,6 @@ pub use standbys::Standbys;
 pub use store::Store;
 pub(crate) use store::{on_every_store, on_shared_stores, on_store};
 pub use tls::Certificates;
-pub use wait::{PATIENCE, eventually, eventually_within, ms, throughout, within_patience};
+pub use wait::{
+    PATIENCE, eventually, eventually_within, ms, throughout, until_past, within_patience,
+};

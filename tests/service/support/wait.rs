@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 /// How long anything may take before a test fails. Only a failing test waits it out.
@@ -30,6 +31,12 @@ pub async fn eventually_within(
         }
     })
     .await;
+}
+
+/// Waits for a stored time. That is a node's estimate of the store's clock, which is ahead while the
+/// node has had only slow calls, and then drops. No estimate made after this can undercut `time`.
+pub async fn until_past(time: Timestamp) {
+    eventually(&format!("it is {time}"), async || Timestamp::now() >= time).await;
 }
 
 /// Polls for `period`, and fails as soon as `condition` does not hold.
