@@ -59,6 +59,38 @@ def test_cancel_while_the_request_is_on_its_way(driver: Driver, proxy: Proxy, ki
     assert other.is_held()
 
 
+@each_kind
+def test_cancel_at_a_busy_lock_that_is_free_when_the_request_arrives(
+    driver: Driver, node: Node, proxy: Proxy, kind: Json
+) -> None:
+    """The server forgets a `busy`, so a repeat that gets one bars nothing."""
+    driver.hold("other")
+    node.take("job")
+    slow = proxy.on_request(acquire, hold_back)
+    call = driver.send("acquire", **kind)
+    slow.until_caught()
+    cancel(call)
+    proxy.until_quiet()
+    node.give_back("job")
+    slow.lift()
+    assert_nothing_left(call, proxy, ["other"])
+
+
+@pytest.mark.parametrize("wait_ms", [0, 500])
+def test_busy_at_a_lock_that_is_free_when_the_first_request_arrives(
+    driver: Driver, node: Node, proxy: Proxy, wait_ms: int
+) -> None:
+    driver.hold("other")
+    node.take("job")
+    slow = proxy.on_request(acquire, hold_back)
+    driver.acquire("job", wait_ms=wait_ms).fails("busy")
+    proxy.until_quiet()
+    node.give_back("job")
+    slow.lift()
+    proxy.until_quiet()
+    until("only the other lock is held", lambda: node.held_names() == ["other"], PROMPTLY)
+
+
 def test_cancel_in_the_queue(driver: Driver, node: Node, proxy: Proxy) -> None:
     node.take("job")
     call = driver.acquire("job", wait_ms=FOREVER)

@@ -19,7 +19,7 @@ use crate::{calls, duration};
 /// Keeps a server that ends each wait at once from being asked in a tight loop.
 const PAUSE: Duration = Duration::from_millis(10);
 /// The server cuts this down to its watchdog timeout.
-const KEEP_PLACE: &str = "1d";
+pub const KEEP_PLACE: &str = "1d";
 /// How many polls to silent nodes stay open.
 const MAX_LEFT_OPEN: usize = 8;
 
@@ -54,8 +54,11 @@ pub struct Claim<'a> {
     end: Instant,
     /// It waits in polls with `keep_place`.
     pub polls: bool,
-    /// It may have a grant whose answer nobody read, or a place that is kept.
-    pub in_doubt: bool,
+    /// A copy of its request has had no verdict, and may have been granted, or may be yet.
+    has_strays: bool,
+    has_place: bool,
+    /// The owner under which `spend_key` queues.
+    pub stand_in: Option<String>,
     /// Repeats of the requests that have had no verdict: the last, and at most one that was overdue.
     pub unanswered: Vec<Request>,
     /// Releases of what it was granted unheard. Each has its key, so that it counts once.
@@ -71,7 +74,9 @@ impl<'a> Claim<'a> {
             polls: !terms.wait.is_zero(),
             terms,
             end,
-            in_doubt: false,
+            has_strays: false,
+            has_place: false,
+            stand_in: None,
             unanswered: Vec::new(),
             owed: Vec::new(),
         }
@@ -99,7 +104,7 @@ impl<'a> Claim<'a> {
                 Ok(granted) => return Ok(granted),
                 Err(error) => error,
             };
-            if error.code().is_some() {
+            if error.code().is_some() && !self.leaves_key_open(&error) {
                 self.unanswered.pop();
             }
             if self.has_ended_unheard(&error) {
@@ -132,10 +137,10 @@ impl<'a> Claim<'a> {
                 Ok(granted) => return Ok(granted),
                 Err(error) => error,
             };
-            self.in_doubt |= error.has_position();
+            self.has_place |= error.has_position();
             if error.has_position() && self.left().is_zero() {
                 let left = self.repeat(|_| (leave.clone(), Duration::ZERO)).await;
-                self.in_doubt = !matches!(&left, Err(last) if last.code() == Some("busy"));
+                self.has_place = !matches!(&left, Err(last) if last.code() == Some("busy"));
                 return left.map_err(|_| error);
             } else if self.has_ended_unheard(&error) {
                 self.unanswered.clear();
@@ -182,7 +187,7 @@ impl<'a> Claim<'a> {
     ) -> Result<Granted, Error> {
         let (servers, form) = (self.servers, self.form());
         let mut tries = Tries::new(servers, Effort::waiting(self.end, servers.timeout));
-        let (mut is_repeat, was_in_doubt, mut left_open) = (false, self.in_doubt, Vec::new());
+        let (mut is_repeat, had_strays, mut left_open) = (false, self.has_strays, Vec::new());
         loop {
             let (request, wait) = request(self.left());
             let waits = !wait.is_zero();
@@ -192,7 +197,7 @@ impl<'a> Claim<'a> {
             };
             let node = tries.node;
             let mut attempt = Box::pin(form.fetch(servers, node, request));
-            self.in_doubt = true;
+            self.has_strays = true;
             let fault = tokio::select! {
                 biased;
                 outcome = &mut attempt => match outcome {
@@ -210,7 +215,7 @@ impl<'a> Claim<'a> {
             let is_kept = self.polls && left_open.len() < MAX_LEFT_OPEN;
             left_open.extend(is_kept.then_some(attempt));
             // Before the pause, during which the caller may leave.
-            self.in_doubt = was_in_doubt || tries.reached || fault.may_have_acted();
+            self.has_strays = had_strays || tries.reached || fault.may_have_acted();
             tries.failed(fault).await?;
             is_repeat = true;
         }
@@ -222,7 +227,17 @@ impl<'a> Claim<'a> {
 
     /// It was granted, but a lease had ended by the time that a repeat got through.
     fn has_ended_unheard(&self, error: &Error) -> bool {
-        error.code() == Some("stale_token") && self.in_doubt
+        error.code() == Some("stale_token") && self.is_in_doubt()
+    }
+
+    /// It may have a grant whose answer nobody read, or a place that is kept.
+    pub fn is_in_doubt(&self) -> bool {
+        self.has_strays || self.has_place
+    }
+
+    /// A server forgets a `busy`. So a stray could still be granted, and its session would keep that.
+    pub fn leaves_key_open(&self, error: &Error) -> bool {
+        error.code() == Some("busy") && self.has_strays && self.terms.session.is_some()
     }
 
     fn is_worth_another(&self, error: &Error) -> bool {

@@ -97,6 +97,11 @@ impl Request {
         self.query.extend(value.map(|v| (name, v.to_string())));
         self
     }
+
+    pub fn without(mut self, names: &[&str]) -> Self {
+        self.query.retain(|(name, _)| !names.contains(name));
+        self
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -14,10 +14,10 @@ use serde::de::IgnoredAny;
 
 use crate::api::{Release, Releases};
 use crate::calls::{self, Which};
-use crate::claim::Claim;
+use crate::claim::{Claim, KEEP_PLACE};
 use crate::error::{Error, ErrorKind};
 use crate::id::new_owner;
-use crate::lease::Granted;
+use crate::lease::{Granted, Lease};
 use crate::probes::overdue;
 use crate::servers::{Request, Servers};
 use crate::target::{Kind, Target};
@@ -61,16 +61,14 @@ impl Claim<'_> {
     /// Gives up a place, and releases a grant that may have been made. After an error, there may still be one.
     pub async fn take_back(&mut self, effort: Efforts<'_>) -> Result<(), Error> {
         self.release_owed(effort).await?;
-        if !self.in_doubt {
+        if !self.is_in_doubt() {
             return Ok(());
         }
         // An owner that the caller chose may wait, or hold the lock, through another acquire.
         let is_only_ours = self.terms.owner.is_none();
         if self.polls && is_only_ours {
-            // This also refuses any poll that is still travelling. A set has one place for all its queues.
-            let evict = Request::on_queue(Method::DELETE, self.target.first()?)?
-                .with("owner", Some(&self.owner));
-            calls::call::<IgnoredAny>(self.servers, &evict, effort()).await?;
+            // This also refuses any poll that is still travelling.
+            self.evict(&self.owner, effort).await?;
         }
         let (start, until) = (Instant::now(), effort().until);
         loop {
@@ -125,18 +123,16 @@ impl Claim<'_> {
     /// Tells our grant from another of the same owner: only ours is given to a repeat. If the repeat
     /// is granted afresh instead, the release undoes just that.
     async fn release_by_repeats(&mut self, effort: Efforts<'_>) -> Result<(), Error> {
-        let (servers, form) = (self.servers, self.form());
-        // Silence from a repeat that cannot queue may be a grant that was lost.
-        let may_queue = !self.polls && !self.terms.wait.is_zero();
         let mut outcome = Ok(());
-        while let Some(request) = self.unanswered.last() {
-            let repeat = |node| async move {
-                tokio::select! {
-                    granted = form.fetch(servers, node, request.clone()) => granted.map(|granted| granted.value),
-                    () = overdue(servers, node, Instant::now()), if may_queue => Ok(Vec::new()),
-                }
+        while let Some(request) = self.unanswered.last().cloned() {
+            // After a mismatch the key is the stand-in's, from a try that failed halfway.
+            let is_open =
+                |it: &Error| self.leaves_key_open(it) || it.code() == Some("idempotency_mismatch");
+            let verdict = match self.ask_again(&request, effort).await {
+                Err(error) if is_open(&error) => self.spend_key(request, effort).await,
+                verdict => verdict,
             };
-            match Tries::new(servers, effort()).run(repeat).await {
+            match verdict {
                 Ok(leases) => {
                     for grant in leases.into_iter().map(|lease| lease.grant) {
                         let which = Which {
@@ -158,6 +154,47 @@ impl Claim<'_> {
             self.release_owed(effort).await?;
         }
         outcome
+    }
+
+    /// Has the request's key evicted or granted, after which the server refuses any copy. It queues
+    /// under a stand-in, since an eviction would hit the other waits of an owner that the caller chose.
+    async fn spend_key(
+        &mut self,
+        request: Request,
+        effort: Efforts<'_>,
+    ) -> Result<Vec<Lease>, Error> {
+        let stand_in = self.stand_in.get_or_insert_with(new_owner).clone();
+        let request = request.without(&["owner", "wait", "keep_place"]);
+        let request = request.with("owner", Some(&stand_in));
+        let join = request.clone().with("keep_place", Some(KEEP_PLACE));
+        match self.ask_again(&join, effort).await {
+            Err(error) if error.has_position() => self.evict(&stand_in, effort).await?,
+            verdict => return verdict,
+        }
+        // A set may leave its other queues only with its next request.
+        self.ask_again(&request.with("keep_place", Some(0)), effort)
+            .await
+    }
+
+    async fn ask_again(&self, request: &Request, effort: Efforts<'_>) -> Result<Vec<Lease>, Error> {
+        let (servers, form) = (self.servers, self.form());
+        // Silence from a repeat that cannot queue may be a grant that was lost.
+        let may_queue = !self.polls && !self.terms.wait.is_zero();
+        let repeat = |node| async move {
+            tokio::select! {
+                granted = form.fetch(servers, node, request.clone()) => granted.map(|granted| granted.value),
+                () = overdue(servers, node, Instant::now()), if may_queue => Ok(Vec::new()),
+            }
+        };
+        Tries::new(servers, effort()).run(repeat).await
+    }
+
+    /// A set has one place for all its queues.
+    async fn evict(&self, owner: &str, effort: Efforts<'_>) -> Result<(), Error> {
+        let evict = Request::on_queue(Method::DELETE, self.target.first()?)?;
+        let evict = evict.with("owner", Some(owner));
+        calls::call::<IgnoredAny>(self.servers, &evict, effort()).await?;
+        Ok(())
     }
 
     async fn release_owed(&mut self, effort: Efforts<'_>) -> Result<(), Error> {
