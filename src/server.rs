@@ -58,11 +58,11 @@ pub async fn serve(
         access,
         identity,
     } = live;
-    let (mut node, store) = open(&settings)?;
-    let managers = manager::own_threads(settings.workers, &*store);
-    let threads = settings.workers + settings.watchdogs + managers;
+    // First, since a large data folder may need more files than the limit allows so far.
+    let threads = settings.workers + settings.watchdogs + manager::most_threads(settings.workers);
     let connections = http::Connections::make_room(settings.limits.connections, threads);
     let connections = Arc::new(connections.map_err(io::Error::from)?);
+    let (mut node, store) = open(&settings)?;
     node.auth = access.watch();
     let node = Arc::new(node);
     let address = listener.local_addr()?;

@@ -38,6 +38,9 @@ const BRIEFLY: Duration = Duration::from_millis(750);
 /// After this many conflicts in a row, another node has the turn, and retries are in no hurry.
 const HASTY_CONFLICTS: u32 = 3;
 
+/// The sessions' records of one call, each with its riders.
+type Sessions = BTreeMap<Name, Vec<Rider>>;
+
 struct Slot<T> {
     known: Known,
     line: Line<T>,
@@ -150,22 +153,13 @@ impl<T> Ledger<T> {
         while commits.is_empty() && self.ready(partition) > 0 {
             let (names, is_open) = self.take_ready(partition, most.min(MAX_BATCH));
             // Sessions go last, since a rider's commit follows its lock's.
-            let mut sessions = BTreeMap::<Name, Vec<Rider>>::new();
+            let mut sessions = Sessions::new();
             for name in names {
                 if name.is_session() {
                     sessions.entry(name).or_default();
                 } else if let Some(commit) = self.propose(&name, &[], &mut context, callers) {
-                    let riders = self.slots[&name]
-                        .line
-                        .riders((&name, commits.len()), callers);
-                    for rider in riders.filter(|it| is_open && self.can_carry(partition, it)) {
-                        // One commit can serve any number of sessions, but a call must stay short.
-                        if sessions.len() < MAX_BATCH || sessions.contains_key(&rider.record) {
-                            sessions
-                                .entry(rider.record.clone())
-                                .or_default()
-                                .push(rider);
-                        }
+                    if is_open {
+                        self.seat_riders((&name, commits.len()), &mut sessions, callers);
                     }
                     commits.push(commit);
                 }
@@ -211,10 +205,20 @@ impl<T> Ledger<T> {
         (names, !is_for_full_store)
     }
 
-    fn can_carry(&self, partition: usize, rider: &Rider) -> bool {
-        let slot = self.slots.get(&rider.record);
-        slot.is_some_and(|slot| slot.line.takes_riders() && !slot.goes_alone)
-            && self.store.partition_of(&rider.record) == partition
+    /// Gives the sessions the riders of the commit that has this name and this place in its call.
+    fn seat_riders(&self, at: (&Name, usize), sessions: &mut Sessions, callers: &dyn Callers) {
+        let partition = self.store.partition_of(at.0);
+        for rider in self.slots[at.0].line.riders(at, callers) {
+            let record = &rider.record;
+            let takes_it = |slot: &Slot<T>| slot.line.takes_riders() && !slot.goes_alone;
+            // One commit can serve any number of sessions, but a call must stay short.
+            if (sessions.len() < MAX_BATCH || sessions.contains_key(record))
+                && self.slots.get(record).is_some_and(|slot| takes_it(slot))
+                && self.store.partition_of(record) == partition
+            {
+                sessions.entry(record.clone()).or_default().push(rider);
+            }
+        }
     }
 
     fn propose(

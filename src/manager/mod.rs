@@ -54,13 +54,21 @@ use crate::{
 /// node. So the manager and its clerks get threads of their own.
 const MANY_WORKERS: usize = 4;
 
-/// How many that is. Where calls are costly, two clerks on one partition would only make them
-/// smaller, and part locks from their sessions.
-pub fn own_threads(workers: usize, store: &dyn Store) -> usize {
+/// The most threads of their own that they take, on any store.
+pub fn most_threads(workers: usize) -> usize {
     match workers {
         ..MANY_WORKERS => 0,
-        _ if store.is_instant() => 1 + workers,
-        _ => 1 + workers.min(store.partitions()),
+        _ => 1 + workers,
+    }
+}
+
+/// Where calls are costly, two clerks on one partition would only make them smaller, and part locks
+/// from their sessions.
+fn clerk_count(workers: usize, store: &dyn Store) -> usize {
+    match workers {
+        ..MANY_WORKERS => 1,
+        _ if store.is_instant() => workers,
+        _ => workers.min(store.partitions()),
     }
 }
 
@@ -71,14 +79,14 @@ pub fn prepare(
     store: Arc<dyn Store>,
     threads: Threads,
 ) -> (Locks, impl FnOnce() + Send + 'static) {
-    let own = own_threads(node.settings.workers, &*store);
-    let thread = |name| match own > 0 && threads == Threads::Own {
+    let workers = node.settings.workers;
+    let thread = |name| match workers >= MANY_WORKERS && threads == Threads::Own {
         true => Thread::named(name),
         false => Thread::default(),
     };
     let (sender, mailbox) = channel::channel(0);
     let address: Addr<LockManager> = Addr::new(sender);
-    let (clerks, mailboxes) = Clerks::new(store.clone(), own.saturating_sub(1).max(1));
+    let (clerks, mailboxes) = Clerks::new(store.clone(), clerk_count(workers, &*store));
     let manager = LockManager {
         watchdogs: Watchdogs::start(&node, &*store, &address.clone().recipient(), threads),
         usage: SharedUsage::default(),
