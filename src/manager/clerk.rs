@@ -37,6 +37,8 @@ const MAX_SENT: usize = 16 * MAX_BATCH;
 const CENSUS_SHARE: u32 = 20;
 /// A census that is quicker than this is always made.
 const CHEAP_CENSUS: Duration = Duration::from_millis(5);
+/// The longest that one stands. It may have been slow only because the node was paused.
+const MAX_CENSUS_AGE: Duration = Duration::from_secs(5);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -152,7 +154,7 @@ impl Clerk {
             let mut groups = self.desk.kept.tally(self.sent.len());
             self.desk.acquires.tally(&mut groups);
             let pause = (now() - started).saturating_sub(CHEAP_CENSUS) * CENSUS_SHARE;
-            self.census = (groups, started + pause);
+            self.census = (groups, started + pause.min(MAX_CENSUS_AGE));
         }
         self.census.0.clone()
     }
