@@ -28,8 +28,9 @@ final class Nodes {
   private final AtomicReference<Node> preferred;
 
   Nodes(List<String> urls, SSLContext tls, String authorization, ScheduledExecutorService timer) {
-    calls = new Transport("call", tls, authorization);
-    urgent = new Transport("heartbeat", tls, authorization);
+    boolean isPlain = urls.stream().allMatch(url -> url.startsWith("http://"));
+    calls = new Transport("call", isPlain, tls, authorization);
+    urgent = new Transport("heartbeat", false, tls, authorization);
     all = urls.stream().map(url -> new Node(url, urgent, timer)).toList();
     preferred = new AtomicReference<>(all.get(0));
   }

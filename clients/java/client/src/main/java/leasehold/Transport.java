@@ -32,16 +32,20 @@ final class Transport {
   private final HttpClient http;
   private final String authorization;
 
-  /** Either argument after the first may be null. */
-  Transport(String purpose, SSLContext tls, String authorization) {
+  /**
+   * A direct one does all its I/O on one thread, which saves each request two changes of thread. But
+   * a TLS handshake or a name lookup that blocks then holds up every request.
+   *
+   * @param tls may be null, and so may {@code authorization}
+   */
+  Transport(String purpose, boolean isDirect, SSLContext tls, String authorization) {
     this.authorization = authorization;
     threads = Threads.pool(purpose);
     HttpClient.Builder builder =
         HttpClient.newBuilder()
             .version(HttpClient.Version.HTTP_1_1)
             .followRedirects(HttpClient.Redirect.NEVER)
-            // Our callbacks never block, and a pool would add thread changes to each request.
-            .executor(Runnable::run);
+            .executor(isDirect ? Runnable::run : threads);
     http = (tls == null ? builder : builder.sslContext(tls)).build();
   }
 
