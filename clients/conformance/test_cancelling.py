@@ -2,8 +2,8 @@
 
 import pytest
 from harness.driver import FOREVER, Call, Driver
-from harness.exchange import acquire, anything, grant, opening, poll
-from harness.faults import ALWAYS, cut, hold_back, shorten_wait, swallow
+from harness.exchange import acquire, anything, grant, heartbeat, opening, poll
+from harness.faults import ALWAYS, answer, cut, hold_back, shorten_wait, swallow
 from harness.nodes import Node
 from harness.proxy import Proxy
 from harness.waiting import PROMPTLY, Json, until
@@ -140,6 +140,28 @@ def test_cancel_during_an_outage(driver: Driver, proxy: Proxy) -> None:
     proxy.heal()
     assert_nothing_left(call, proxy, ["other"])
     assert other.is_held()
+
+
+def test_cancel_while_the_api_key_is_refused(driver: Driver, proxy: Proxy) -> None:
+    driver.hold("other")
+    lost = proxy.on_reply(grant, swallow)
+    call = driver.acquire("job", wait_ms=20_000)
+    lost.until_caught()
+    refused = proxy.on_request(lambda it: not heartbeat(it), answer(401), ALWAYS)
+    cancel(call)
+    refused.until_caught(3)
+    refused.lift()
+    assert_nothing_left(call, proxy, ["other"])
+
+
+def test_cancel_behind_a_gateway_that_allows_no_eviction(driver: Driver, proxy: Proxy) -> None:
+    driver.hold("other")
+    proxy.on_request(lambda it: it.path.startswith("/queues/"), answer(403), ALWAYS)
+    lost = proxy.on_reply(grant, swallow)
+    call = driver.acquire("job", wait_ms=20_000)
+    lost.until_caught()
+    cancel(call)
+    assert_nothing_left(call, proxy, ["other"])
 
 
 def test_cancel_spares_the_owners_other_lease(driver: Driver, node: Node, proxy: Proxy) -> None:

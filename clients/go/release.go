@@ -50,17 +50,24 @@ func (c *Client) giveBack(l *Lease) <-chan error {
 		ctx, cancel := c.chore(l.session, left)
 		defer cancel()
 		r := releaseRequest(l.id, l.session)
-		err := call[released](ctx, c.newFlight(), r).err
+		release := func() error { return call[released](ctx, c.newFlight(), r).err }
+		err := release()
 		outcome <- l.explain(err)
-		// The key may be put right while heartbeats still keep the lease.
-		for l.session != nil && errors.Is(err, ErrDenied) && sleep(ctx, maxPatience) {
-			err = call[released](ctx, c.newFlight(), r).err
-		}
+		err = outlastDenial(ctx, l.session, err, release)
 		if l.session == nil && !errors.Is(err, ErrLost) {
 			c.leftBehind(err)
 		}
 	})
 	return outcome
+}
+
+// outlastDenial repeats a chore that has ended with err for as long as it is denied. The key may be
+// put right while heartbeats still keep the lease.
+func outlastDenial(ctx context.Context, s *session, err error, again func() error) error {
+	for s != nil && errors.Is(err, ErrDenied) && sleep(ctx, maxPatience) {
+		err = again()
+	}
+	return err
 }
 
 // explain names the end of the session, if that cut a release short for another reason than silence.

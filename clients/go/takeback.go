@@ -30,7 +30,9 @@ func (cl *claim) abandon(err error) <-chan struct{} {
 		}
 		ctx, cancel := c.chore(cl.session, cl.terms.leaseTime)
 		defer cancel()
-		if err := cl.takeBack(ctx); cl.session == nil && errors.Is(err, ErrUnreachable) {
+		takeBack := func() error { return cl.takeBack(ctx) }
+		err := outlastDenial(ctx, cl.session, takeBack(), takeBack)
+		if cl.session == nil && errors.Is(err, ErrUnreachable) {
 			c.leftBehind(err)
 		}
 	})

@@ -131,9 +131,10 @@ export class Claim {
     for (;;) {
       const evicted = await this.#core.service.call(() => evict, effort);
       // A set may leave its other queues only with its next request.
-      if (!evicted.ok || (evicted.value > 0 && !this.#terms.isSet)) return true;
-      const verdict = await this.#send(identity, () => JOIN, effort);
-      if (!isQueued(verdict)) {
+      if (evicted.ok && evicted.value > 0 && !this.#terms.isSet) return true;
+      // Where evictions are refused, a repeat still finds a grant and gives a place up.
+      const verdict = await this.#send(identity, () => (evicted.ok ? JOIN : LEAVE), effort);
+      if (!evicted.ok || !isQueued(verdict)) {
         await this.#conclude(identity, verdict);
         return codeOf(verdict) !== "idempotency_mismatch";
       }

@@ -193,8 +193,11 @@ impl Claim<'_> {
     async fn evict(&self, owner: &str, effort: Efforts<'_>) -> Result<(), Error> {
         let evict = Request::on_queue(Method::DELETE, self.target.first()?)?;
         let evict = evict.with("owner", Some(owner));
-        calls::call::<IgnoredAny>(self.servers, &evict, effort()).await?;
-        Ok(())
+        match calls::call::<IgnoredAny>(self.servers, &evict, effort()).await {
+            // Where evictions are refused, a grant must still be found and released.
+            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn release_owed(&mut self, effort: Efforts<'_>) -> Result<(), Error> {
