@@ -57,7 +57,9 @@ func (cl *claim) takeBack(ctx context.Context) error {
 	var errs []error
 	for _, g := range v.value.grants() {
 		r := releaseRequest(g.lockID, cl.session)
-		errs = append(errs, call[released](ctx, cl.client.newFlight(), r).err)
+		// Each by itself: once one is released, no repeat shows the others' tokens again.
+		release := func() error { return call[released](ctx, cl.client.newFlight(), r).err }
+		errs = append(errs, outlastDenial(ctx, cl.session, release(), release))
 	}
 	return errors.Join(errs...)
 }

@@ -66,10 +66,14 @@ impl Claim<'_> {
         }
         // An owner that the caller chose may wait, or hold the lock, through another acquire.
         let is_only_ours = self.terms.owner.is_none();
-        if self.polls && is_only_ours {
-            // This also refuses any poll that is still travelling.
-            self.evict(&self.owner, effort).await?;
-        }
+        // This also refuses any poll that is still travelling.
+        let is_evicted = self.polls
+            && is_only_ours
+            && match self.evict(&self.owner, effort).await {
+                // Where evictions are refused, a repeat still finds a grant and gives a place up.
+                Err(error) if error.kind() == ErrorKind::Denied => false,
+                evicted => evicted.map(|()| true)?,
+            };
         let (start, until) = (Instant::now(), effort().until);
         loop {
             if is_only_ours && self.release_by_owner(effort).await? {
@@ -79,8 +83,9 @@ impl Claim<'_> {
                 look(self.servers, self.target, &self.owner, effort).await?;
             // A request may still be travelling, and a session would keep its grant for ever.
             // Once a repeat has been granted and released, it gets `stale_token` instead.
-            let may_come_late = !(holds || waits) && self.terms.session.is_some();
-            if may_come_late || ((holds || (waits && self.polls)) && !is_only_ours) {
+            let has_come = is_only_ours && (holds || waits);
+            let may_come_late = !has_come && self.terms.session.is_some();
+            if may_come_late || (holds && !is_only_ours) || (waits && self.polls && !is_evicted) {
                 return self.release_by_repeats(effort).await;
             }
             if !(holds || waits) || (!is_only_ours && start.elapsed() >= BRIEFLY) {
@@ -96,7 +101,9 @@ impl Claim<'_> {
 
     /// For the error of a call that could not be taken back.
     pub fn warn_of_doubt(&self, error: Error) -> Error {
-        let (names, owner) = (Vec::from_iter(self.target.names()).join(", "), &self.owner);
+        let names = Vec::from_iter(self.target.names()).join(", ");
+        let owners = [&self.owner].into_iter().chain(&self.stand_in);
+        let owner = Vec::from_iter(owners.map(String::as_str)).join(" or ");
         error.adding(format_args!(
             "{names} may have been granted to the owner {owner}"
         ))
@@ -167,13 +174,16 @@ impl Claim<'_> {
         let request = request.without(&["owner", "wait", "keep_place"]);
         let request = request.with("owner", Some(&stand_in));
         let join = request.clone().with("keep_place", Some(KEEP_PLACE));
-        match self.ask_again(&join, effort).await {
-            Err(error) if error.has_position() => self.evict(&stand_in, effort).await?,
+        let evicted = match self.ask_again(&join, effort).await {
+            Err(error) if error.has_position() => self.evict(&stand_in, effort).await,
             verdict => return verdict,
-        }
+        };
         // A set may leave its other queues only with its next request.
-        self.ask_again(&request.with("keep_place", Some(0)), effort)
-            .await
+        let leave = request.with("keep_place", Some(0));
+        match self.ask_again(&leave, effort).await {
+            Err(error) if self.leaves_key_open(&error) => evicted.and(Err(error)),
+            verdict => verdict,
+        }
     }
 
     async fn ask_again(&self, request: &Request, effort: Efforts<'_>) -> Result<Vec<Lease>, Error> {
@@ -193,11 +203,8 @@ impl Claim<'_> {
     async fn evict(&self, owner: &str, effort: Efforts<'_>) -> Result<(), Error> {
         let evict = Request::on_queue(Method::DELETE, self.target.first()?)?;
         let evict = evict.with("owner", Some(owner));
-        match calls::call::<IgnoredAny>(self.servers, &evict, effort()).await {
-            // Where evictions are refused, a grant must still be found and released.
-            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
-            _ => Ok(()),
-        }
+        calls::call::<IgnoredAny>(self.servers, &evict, effort()).await?;
+        Ok(())
     }
 
     async fn release_owed(&mut self, effort: Efforts<'_>) -> Result<(), Error> {

@@ -33,8 +33,8 @@ final class Transport {
   private final String authorization;
 
   /**
-   * A direct one does all its I/O on one thread, which saves each request two changes of thread. But
-   * a TLS handshake or a name lookup that blocks then holds up every request.
+   * A direct one does all its I/O on one thread, which saves each request two changes of thread.
+   * But a TLS handshake or a name lookup that blocks then holds up every request.
    *
    * @param tls may be null, and so may {@code authorization}
    */
