@@ -207,14 +207,13 @@ impl<T> Ledger<T> {
 
     /// Gives the sessions the riders of the commit that has this name and this place in its call.
     fn seat_riders(&self, at: (&Name, usize), sessions: &mut Sessions, callers: &dyn Callers) {
-        let partition = self.store.partition_of(at.0);
         for rider in self.slots[at.0].line.riders(at, callers) {
             let record = &rider.record;
-            let takes_it = |slot: &Slot<T>| slot.line.takes_riders() && !slot.goes_alone;
             // One commit can serve any number of sessions, but a call must stay short.
             if (sessions.len() < MAX_BATCH || sessions.contains_key(record))
-                && self.slots.get(record).is_some_and(|slot| takes_it(slot))
-                && self.store.partition_of(record) == partition
+                && let Some(slot) = self.slots.get(record)
+                && (slot.line.takes_riders() && !slot.goes_alone)
+                && self.store.partition_of(record) == self.store.partition_of(at.0)
             {
                 sessions.entry(record.clone()).or_default().push(rider);
             }

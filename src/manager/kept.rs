@@ -82,14 +82,12 @@ impl Kept {
             acquired_at: oldest.map_or(Millis::MAX, |lease| lease.acquired_at),
             last_loss,
         });
+        let before = self.locks.remove(name);
         let mut usage = self.usage.lock();
         (summary.iter()).for_each(|it| it.count(&mut usage, |count, by| *count += by));
-        let before = match summary {
-            Some(summary) => self.locks.insert(name.clone(), summary),
-            None => self.locks.remove(name),
-        };
         (before.iter()).for_each(|it| it.count(&mut usage, |count, by| *count -= by));
         drop(usage);
+        self.locks.extend(summary.map(|it| (name.clone(), it)));
         let Some(before) = before else { return };
         // They went with their record, so no commit of any node will end them.
         if before.last_loss < last_loss
