@@ -1,9 +1,12 @@
 """An acquire that is cancelled at any step leaves nothing behind, and so does a closed client."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pytest
 from harness.driver import FOREVER, Call, Driver
 from harness.exchange import acquire, anything, grant, heartbeat, opening, poll
-from harness.faults import ALWAYS, answer, cut, hold_back, shorten_wait, swallow
+from harness.faults import ALWAYS, Trap, answer, cut, hold_back, shorten_wait, swallow
 from harness.nodes import Node
 from harness.proxy import Proxy
 from harness.waiting import PROMPTLY, Json, until
@@ -59,20 +62,29 @@ def test_cancel_while_the_request_is_on_its_way(driver: Driver, proxy: Proxy, ki
     assert other.is_held()
 
 
+@contextmanager
+def late_at_a_busy_lock(driver: Driver, proxy: Proxy) -> Iterator[Trap]:
+    """The first acquire arrives after the block, when the lock has come free.
+
+    The server forgets a `busy`, so a repeat that gets one meanwhile bars nothing.
+    """
+    driver.hold("other")
+    proxy.node.take("job")
+    slow = proxy.on_request(acquire, hold_back)
+    yield slow
+    proxy.until_quiet()
+    proxy.node.give_back("job")
+    slow.lift()
+
+
 @each_kind
 def test_cancel_at_a_busy_lock_that_is_free_when_the_request_arrives(
-    driver: Driver, node: Node, proxy: Proxy, kind: Json
+    driver: Driver, proxy: Proxy, kind: Json
 ) -> None:
-    """The server forgets a `busy`, so a repeat that gets one bars nothing."""
-    driver.hold("other")
-    node.take("job")
-    slow = proxy.on_request(acquire, hold_back)
-    call = driver.send("acquire", **kind)
-    slow.until_caught()
-    cancel(call)
-    proxy.until_quiet()
-    node.give_back("job")
-    slow.lift()
+    with late_at_a_busy_lock(driver, proxy) as slow:
+        call = driver.send("acquire", **kind)
+        slow.until_caught()
+        cancel(call)
     assert_nothing_left(call, proxy, ["other"])
 
 
@@ -80,13 +92,8 @@ def test_cancel_at_a_busy_lock_that_is_free_when_the_request_arrives(
 def test_busy_at_a_lock_that_is_free_when_the_first_request_arrives(
     driver: Driver, node: Node, proxy: Proxy, wait_ms: int
 ) -> None:
-    driver.hold("other")
-    node.take("job")
-    slow = proxy.on_request(acquire, hold_back)
-    driver.acquire("job", wait_ms=wait_ms).fails("busy")
-    proxy.until_quiet()
-    node.give_back("job")
-    slow.lift()
+    with late_at_a_busy_lock(driver, proxy):
+        driver.acquire("job", wait_ms=wait_ms).fails("busy")
     proxy.until_quiet()
     until("only the other lock is held", lambda: node.held_names() == ["other"], PROMPTLY)
 

@@ -18,10 +18,7 @@ on_every_store!(
 
 async fn a_bare_request_gets_a_watchdog_lease(store: &Store) {
     let node = store.node().start().await;
-    // A node's estimate of the store's clock is ahead by at most its quickest call.
-    let called = Instant::now();
-    node.acquire("other", "").await.ok();
-    let lead = called.elapsed();
+    let lead = node.clock_lead().await;
     let (before, sent) = (Timestamp::now(), Instant::now());
     let grant = node.acquire("nightly", "").await.ok();
 

@@ -50,6 +50,10 @@ pub async fn inspect(
     call(servers, &request, effort).await
 }
 
+pub fn eviction(name: &str, owner: &str) -> Result<Request, Error> {
+    Ok(Request::on_queue(Method::DELETE, name)?.with("owner", Some(owner)))
+}
+
 pub async fn call<T: DeserializeOwned>(
     servers: &Servers,
     request: &Request,

@@ -162,8 +162,7 @@ pub async fn evict(
     name: &str,
     owner: &str,
 ) -> Result<Answer<api::Evicted>, Error> {
-    let request = Request::on_queue(Method::DELETE, name)?.with("owner", Some(owner));
-    call(client, request, Effort::casual).await
+    call(client, calls::eviction(name, owner)?, Effort::casual).await
 }
 
 pub async fn sessions(

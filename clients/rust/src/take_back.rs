@@ -201,8 +201,7 @@ impl Claim<'_> {
 
     /// A set has one place for all its queues.
     async fn evict(&self, owner: &str, effort: Efforts<'_>) -> Result<(), Error> {
-        let evict = Request::on_queue(Method::DELETE, self.target.first()?)?;
-        let evict = evict.with("owner", Some(owner));
+        let evict = calls::eviction(self.target.first()?, owner)?;
         calls::call::<IgnoredAny>(self.servers, &evict, effort()).await?;
         Ok(())
     }

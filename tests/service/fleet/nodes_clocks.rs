@@ -1,7 +1,6 @@
 //! redis-semaphore#13: two nodes whose wall clocks are ten minutes apart.
 
 use std::process::Command;
-use std::time::Instant;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -49,10 +48,7 @@ async fn slow_and_fast() -> (Redis, [Node; 2]) {
 async fn no_lease_ends_early_or_late() {
     let (_redis, [slow, fast]) = &slow_and_fast().await;
     let ends_on_time = async |name: &str, terms: &str, holder: &Node, waiter: &Node| {
-        // A node's estimate of the store's clock is ahead by at most its quickest call.
-        let called = Instant::now();
-        holder.inspect(name).await;
-        let (lead, asked) = (called.elapsed(), Timestamp::now());
+        let (lead, asked) = (holder.clock_lead().await, Timestamp::now());
         let grant = holder.acquire(name, terms).await.ok();
         let granted = grant.time("acquired_at");
         assert!(between(asked, granted) >= 0 && granted <= Timestamp::now() + lead);

@@ -1,6 +1,6 @@
 //! Checks on what became of leases.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -34,6 +34,13 @@ impl Api {
         let lock = self.inspect(name).await;
         assert_eq!(lock.list("holders").len(), 1, "{lock}");
         lock["holders"][0].clone()
+    }
+
+    /// The most that the node's estimate of the store's clock is ahead: as long as one call takes.
+    pub async fn clock_lead(&self) -> Duration {
+        let called = Instant::now();
+        self.inspect("other").await;
+        called.elapsed()
     }
 
     /// Waits for the lock, which must pass on at `end`: never before, and only just after.
